@@ -1,0 +1,155 @@
+//! Which paths git tracks, and which it ignores.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::Result;
+use bstr::ByteSlice;
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+
+use super::tracked::Tracked;
+use super::{Checkout, GitDirs};
+use crate::state::Dirs;
+use crate::tree::{RelPath, Tree};
+
+/// git itself skips an ignore file above 100 MiB; real ones are a few KiB.
+const LARGEST_IGNORE_FILE: u64 = 1 << 20;
+
+/// What counts as output in a folder with no git to ask.
+const WITHOUT_GIT: &str = "node_modules/\n__pycache__/\n.venv/\n.pytest_cache/\n";
+
+/// Answers from the host's ignore files and index, reading each only when a question needs it.
+/// The guest's edits to an ignore file have no say, so they cannot keep a change from review.
+pub struct Classifier {
+    tree: Tree,
+    dirs: Dirs,
+    top: Option<GitDirs>,
+    folders: HashMap<RelPath, Rc<Folder>>,
+    indexes: HashMap<RelPath, Option<Tracked>>,
+}
+
+/// The rules in force in one folder.
+struct Folder {
+    path: RelPath,
+    /// From strongest to weakest.
+    rules: Vec<Gitignore>,
+    /// Where the search for a rule goes on. A repository's top has none.
+    above: Option<Rc<Folder>>,
+    /// The top of the repository, or submodule, that the folder is in.
+    repository: RelPath,
+    excluded: bool,
+}
+
+impl Classifier {
+    pub fn new(checkout: &Checkout, dirs: &Dirs) -> Result<Self> {
+        let (folders, indexes) = Default::default();
+        Ok(Self { tree: checkout.tree()?, dirs: dirs.clone(), top: checkout.git.clone(), folders, indexes })
+    }
+
+    pub fn is_tracked(&mut self, path: &RelPath) -> Result<bool> {
+        self.ask_index(path, Tracked::contains)
+    }
+
+    /// Whether git ignores `path`. A folder is ignored only if nothing in it is tracked.
+    pub fn is_ignored(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
+        let Some(parent) = path.parent() else { return Ok(false) };
+        let tracked = |index: &Tracked, path: &RelPath| index.contains(path) || is_dir && index.contains_beneath(path);
+        Ok(self.folder(&parent).excludes(path, is_dir) && !self.ask_index(path, tracked)?)
+    }
+
+    /// The topmost ignored folder above `path`, or `path` itself if only it is ignored.
+    pub fn ignored_root(&mut self, path: &RelPath, is_dir: bool) -> Result<Option<RelPath>> {
+        for step in path.lineage() {
+            if self.is_ignored(&step, is_dir || step != *path)? {
+                return Ok(Some(step));
+            }
+        }
+        Ok(None)
+    }
+
+    /// A digest of what is staged in the repository whose top is `repository`.
+    pub fn index_digest(&mut self, repository: &RelPath) -> Result<String> {
+        Ok(self.index(repository)?.map(|index| index.digest.clone()).unwrap_or_default())
+    }
+
+    fn ask_index(&mut self, path: &RelPath, ask: impl Fn(&Tracked, &RelPath) -> bool) -> Result<bool> {
+        let repository = self.folder(&path.parent().unwrap_or_default()).repository.clone();
+        let inner = RelPath::new(beneath(&repository, path))?;
+        Ok(self.index(&repository)?.is_some_and(|index| ask(index, &inner)))
+    }
+
+    fn index(&mut self, repository: &RelPath) -> Result<Option<&Tracked>> {
+        if !self.indexes.contains_key(repository) {
+            let load = |git| Tracked::load(&git, &self.absolute(repository), &self.dirs);
+            let index = self.git_dirs(repository).map(load).transpose()?;
+            self.indexes.insert(repository.clone(), index);
+        }
+        Ok(self.indexes[repository].as_ref())
+    }
+
+    fn absolute(&self, path: &RelPath) -> PathBuf {
+        self.tree.path().join(path.as_path()).components().collect()
+    }
+
+    fn git_dirs(&self, folder: &RelPath) -> Option<GitDirs> {
+        if folder.is_root() {
+            return self.top.clone();
+        }
+        self.tree.stamp(&folder.join(".git")).ok()??;
+        GitDirs::find(&self.absolute(folder))
+    }
+
+    fn folder(&mut self, path: &RelPath) -> Rc<Folder> {
+        if let Some(known) = self.folders.get(path) {
+            return known.clone();
+        }
+        let above = path.parent().map(|parent| self.folder(&parent));
+        let excluded = above.as_ref().is_some_and(|above| above.excludes(path, true));
+        let mut texts = Vec::new();
+        let mut above = above;
+        if !excluded {
+            texts.extend(self.tree.read(&path.join(".gitignore"), LARGEST_IGNORE_FILE));
+            if let Some(git) = self.git_dirs(path) {
+                let exclude = RelPath::root().join("info/exclude");
+                texts.extend(Tree::open(&git.common).and_then(|git| git.read(&exclude, LARGEST_IGNORE_FILE)));
+                texts.extend(gitconfig_excludes_path().and_then(|global| std::fs::read(global).ok()));
+                above = None;
+            } else if path.is_root() {
+                texts.push(WITHOUT_GIT.into());
+            }
+        }
+        let repository = above.as_ref().map_or(path, |above| &above.repository).clone();
+        let rules = texts.iter().filter_map(|text| compile(text)).collect();
+        let folder = Rc::new(Folder { path: path.clone(), rules, above, repository, excluded });
+        self.folders.insert(path.clone(), folder.clone());
+        folder
+    }
+}
+
+impl Folder {
+    /// Whether the patterns exclude `path`, an entry of this folder.
+    fn excludes(&self, path: &RelPath, is_dir: bool) -> bool {
+        let folders = std::iter::successors(Some(self), |folder| folder.above.as_deref());
+        let mut verdicts = folders.flat_map(|folder| {
+            let inner = beneath(&folder.path, path).to_path().unwrap_or(Path::new(""));
+            folder.rules.iter().map(move |rules| rules.matched(inner, is_dir))
+        });
+        self.excluded || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
+    }
+}
+
+/// What follows `folder` in `path`.
+fn beneath<'a>(folder: &RelPath, path: &'a RelPath) -> &'a [u8] {
+    let skipped = if folder.is_root() { 0 } else { folder.as_bytes().len() + 1 };
+    path.as_bytes().get(skipped..).unwrap_or_default()
+}
+
+fn compile(text: &[u8]) -> Option<Gitignore> {
+    let mut builder = GitignoreBuilder::new(".");
+    for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).lines() {
+        // git lets a pattern that it cannot read match nothing.
+        builder.add_line(None, &line.to_str_lossy()).ok();
+    }
+    builder.build().ok().filter(|rules| !rules.is_empty())
+}

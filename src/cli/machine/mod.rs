@@ -1,0 +1,12 @@
+//! Verbs that look after the installation.
+
+use super::{Context, Exit};
+
+#[derive(clap::Subcommand)]
+pub enum Verb {}
+
+impl Verb {
+    pub fn run(self, _context: &Context) -> anyhow::Result<Exit> {
+        match self {}
+    }
+}

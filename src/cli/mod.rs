@@ -1,0 +1,95 @@
+//! The command line: parse, call, print. Only this layer prints or exits.
+
+mod audit;
+mod draft;
+mod machine;
+mod output;
+mod settings;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use clap::Parser;
+
+pub use output::{print, print_json, say, use_colour};
+
+use crate::checkout::Checkout;
+use crate::error::Failure;
+use crate::state::Dirs;
+
+/// Run code nobody reviewed under gVisor, and review what it changed
+#[derive(Parser)]
+#[command(name = "sandbox", version, max_term_width = 100)]
+pub struct Cli {
+    /// Work as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true, value_hint = clap::ValueHint::DirPath)]
+    directory: Option<PathBuf>,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(clap::Subcommand)]
+enum Verb {
+    #[command(flatten)]
+    Draft(draft::Verb),
+    #[command(flatten)]
+    Audit(audit::Verb),
+    #[command(flatten)]
+    Settings(settings::Verb),
+    #[command(flatten)]
+    Machine(machine::Verb),
+}
+
+/// The process's exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit(pub u8);
+
+impl Exit {
+    pub const OK: Self = Self(0);
+    /// The verb worked, and its answer is no: a conflict, a failed check, a failed task.
+    pub const NO: Self = Self(1);
+    /// The tool itself failed.
+    pub const FAILED: Self = Self(125);
+}
+
+/// Where a verb was called from.
+pub struct Context {
+    /// The working folder after `-C`, without links.
+    pub cwd: PathBuf,
+    pub dirs: Dirs,
+}
+
+impl Context {
+    pub fn checkout(&self) -> Result<Checkout> {
+        Checkout::find(&self.cwd, &self.dirs)
+    }
+}
+
+pub fn main() -> ExitCode {
+    let exit = match Cli::try_parse() {
+        Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
+            output::fail(&Failure::from(&error));
+            Exit::FAILED
+        }),
+        Err(usage) => {
+            usage.print().ok();
+            if usage.use_stderr() { Exit::FAILED } else { Exit::OK }
+        }
+    };
+    exit.0.into()
+}
+
+fn dispatch(cli: Cli) -> Result<Exit> {
+    if let Some(directory) = &cli.directory {
+        std::env::set_current_dir(directory).with_context(|| format!("cannot enter {}", directory.display()))?;
+    }
+    let cwd = std::env::current_dir().context("cannot find the working folder")?;
+    let context = Context { cwd, dirs: Dirs::locate()? };
+    match cli.verb {
+        Verb::Draft(verb) => verb.run(&context),
+        Verb::Audit(verb) => verb.run(&context),
+        Verb::Settings(verb) => verb.run(&context),
+        Verb::Machine(verb) => verb.run(&context),
+    }
+}

@@ -1,0 +1,46 @@
+//! Writing to stdout and stderr. A closed pipe ends the output, not the process.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use anyhow::{Context, Result};
+
+use crate::error::Failure;
+use crate::text::GuestText;
+
+/// Data for stdout, as it is.
+pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to stdout"),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    let mut text = String::new();
+    // JSON lets DEL and the C1 controls stand unescaped, and terminals obey some of them.
+    for c in serde_json::to_string_pretty(value)?.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => text += &format!("\\u{:04x}", u32::from(c)),
+            c => text.push(c),
+        }
+    }
+    print(text + "\n")
+}
+
+/// One line of ours on stderr.
+pub fn say(message: impl Display) {
+    io::stderr().write_all(format!("sandbox: {message}\n").as_bytes()).ok();
+}
+
+pub fn fail(failure: &Failure) {
+    let hint = failure.hint.as_ref().map(|hint| format!("\n  hint: {hint}")).unwrap_or_default();
+    say(GuestText::lines(&format!("{}{hint}", failure.message)));
+}
+
+/// Whether stdout is a terminal that wants colour.
+pub fn use_colour() -> bool {
+    let refused = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    io::stdout().is_terminal() && !refused && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}

@@ -1,0 +1,1 @@
+//! Reading profiles, files and flags into a policy.

@@ -1,0 +1,1 @@
+//! What the guest wrote, kept between runs.

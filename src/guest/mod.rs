@@ -1,0 +1,3 @@
+//! The first process inside the sandbox.
+
+pub mod net;

@@ -1,0 +1,1 @@
+//! DNS and the TCP relay inside the guest.

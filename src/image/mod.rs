@@ -1,0 +1,1 @@
+//! OCI images as the guest's root.

@@ -1,0 +1,5 @@
+//! The `sandbox` binary.
+
+fn main() -> std::process::ExitCode {
+    sandbox::cli::main()
+}

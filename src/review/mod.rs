@@ -1,0 +1,1 @@
+//! The gate: showing a draft, and letting it out.

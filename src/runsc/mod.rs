@@ -1,0 +1,1 @@
+//! The runsc binary: finding and installing it.

@@ -1,0 +1,30 @@
+//! Starting processes in ways that `std::process` does not offer.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+use nix::unistd::Pid;
+
+/// Forks into new `namespaces`, and returns the child's id in the parent. Only for a process with one thread.
+pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
+    let flags = libc::c_long::from(namespaces.bits() | libc::SIGCHLD);
+    // SAFETY: with no new stack this is `fork`, and with one thread no lock is held in the copy.
+    let pid = Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })?;
+    Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+}
+
+/// Runs `step` in the child, between fork and exec. It must make plain system calls only:
+/// no allocation and no lock.
+pub fn before_exec(command: &mut Command, step: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {
+    // SAFETY: callers keep to calls that are safe after a fork, as stated above.
+    unsafe { command.pre_exec(step) };
+}
+
+/// Ends the process at once, without exit handlers or destructors.
+pub fn exit_now(status: i32) -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(status) }
+}

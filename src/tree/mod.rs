@@ -1,0 +1,9 @@
+//! Folders whose content is untrusted: paths inside them, and access that never follows a link.
+
+mod beneath;
+mod rel_path;
+mod stamp;
+
+pub use beneath::{Entry, Tree};
+pub use rel_path::RelPath;
+pub use stamp::{Kind, Stamp};

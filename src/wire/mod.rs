@@ -1,0 +1,6 @@
+//! Messages between the host and the guest's init, and the channel that carries them.
+
+mod channel;
+pub mod net;
+
+pub use channel::Channel;

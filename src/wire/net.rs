@@ -1,0 +1,1 @@
+//! Messages between the guest's relay and the host's proxy.

@@ -1,0 +1,1 @@
+//! Setup, doctor and gc.

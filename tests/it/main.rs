@@ -1,0 +1,10 @@
+//! Every test here runs the real binary on real runsc.
+
+mod audit;
+mod config;
+mod gate;
+mod image;
+mod limits;
+mod machine;
+mod network;
+pub mod support;

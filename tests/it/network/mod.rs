@@ -1,0 +1,1 @@
+//! The proxied network and secrets.
