@@ -1,1 +1,5 @@
-//! Holding a sandbox to its limits.
+//! Caps on memory, CPU, processes and disk, and the means by which this machine can hold them.
+
+mod machine;
+
+pub use machine::defaults;

@@ -1,11 +1,22 @@
 //! What a run may see and do. Pure data and rules: nothing here touches the machine.
 
+mod ceiling;
+mod key;
+mod merge;
 pub mod network;
+mod setting;
+pub mod units;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+pub use ceiling::Ceiling;
+pub use key::{Key, suggest};
+pub use merge::{Entry, Origin, Place, Settings, source};
+pub use setting::{Anchors, Setting};
 
 /// The settings of one run, after every file and flag has been merged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,11 +66,44 @@ pub enum WriteMode {
     Direct,
 }
 
+impl WriteMode {
+    /// In the order of the variants.
+    const NAMED: [(&str, Self); 4] =
+        [("review", Self::Review), ("apply", Self::Apply), ("discard", Self::Discard), ("direct", Self::Direct)];
+
+    /// How far the guest's writes get.
+    fn reach(self) -> u8 {
+        match self {
+            Self::Discard => 0,
+            Self::Review => 1,
+            Self::Apply => 2,
+            Self::Direct => 3,
+        }
+    }
+}
+
+impl fmt::Display for WriteMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMED[*self as usize].0)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Platform {
     Systrap,
     Kvm,
+}
+
+impl Platform {
+    /// In the order of the variants.
+    const NAMED: [(&str, Self); 2] = [("systrap", Self::Systrap), ("kvm", Self::Kvm)];
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::NAMED[*self as usize].0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,12 +1,26 @@
 //! Verbs that show and approve policy.
 
+mod flags;
+mod policy;
+mod trust;
+
+pub use flags::Flags;
+
 use super::{Context, Exit};
 
 #[derive(clap::Subcommand)]
-pub enum Verb {}
+pub enum Verb {
+    /// Show what a command could see and do here, and where each setting came from
+    Policy(Box<policy::Args>),
+    /// Let the checkout's sandbox.toml loosen the sandbox, for as long as it stays unchanged
+    Trust(trust::Args),
+}
 
 impl Verb {
-    pub fn run(self, _context: &Context) -> anyhow::Result<Exit> {
-        match self {}
+    pub fn run(self, context: &Context) -> anyhow::Result<Exit> {
+        match self {
+            Self::Policy(args) => args.run(context),
+            Self::Trust(args) => args.run(context),
+        }
     }
 }

@@ -1,0 +1,69 @@
+//! What this machine has to give, and the default limits that follow from it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::statvfs::statvfs;
+use nix::sys::sysinfo::sysinfo;
+
+use crate::policy::Limits;
+use crate::state::Dirs;
+
+const MIB: u64 = 1 << 20;
+const CGROUPS: &str = "/sys/fs/cgroup";
+
+/// Limits that real builds do not reach, and that leave the machine usable.
+///
+/// They follow totals and never what is free, so that the next run asks for the same sandbox and finds its spare.
+pub fn defaults(dirs: &Dirs) -> Limits {
+    let memory = total_memory() / 4 * 3 / MIB * MIB;
+    // A guest process costs two of the host's, and gVisor crashes when the host refuses it one.
+    let host_pids = getrlimit(Resource::RLIMIT_NPROC).map_or(u64::MAX, |(soft, _)| soft);
+    let pids = (memory / (2 * MIB)).min(host_pids / 4).clamp(256, 4096);
+    let volume = dirs.state.ancestors().find_map(|folder| statvfs(folder).ok());
+    let total = volume.map_or(0, |volume| volume.blocks().saturating_mul(volume.fragment_size()));
+    // Some file systems do not tell their size.
+    let disk = if total == 0 { 64 << 30 } else { (total / 2 / MIB).max(1) * MIB };
+    Limits { memory, cpus: None, pids, disk, timeout: None }
+}
+
+/// The machine's memory, or that of the container that this runs in.
+pub(super) fn total_memory() -> u64 {
+    let physical = sysinfo().map_or(4 << 30, |info| info.ram_total());
+    let own = OwnCgroups::read();
+    let (folder, file) = match own.v1("memory") {
+        Some(folder) => (Some(folder), "memory.limit_in_bytes"),
+        None => (own.v2(), "memory.max"),
+    };
+    let above = folder.iter().flat_map(|folder| folder.ancestors()).take_while(|above| above.starts_with(CGROUPS));
+    above.filter_map(|folder| read_number(&folder.join(file))).fold(physical, u64::min)
+}
+
+pub(super) fn read_number(path: &Path) -> Option<u64> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// The cgroups that this process is in.
+pub(super) struct OwnCgroups(String);
+
+impl OwnCgroups {
+    pub fn read() -> Self {
+        Self(fs::read_to_string("/proc/self/cgroup").unwrap_or_default())
+    }
+
+    fn path(&self, wanted: impl Fn(&str) -> bool) -> Option<&str> {
+        let mut lines = self.0.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let (_, path) = lines.find(|(controllers, _)| controllers.split(',').any(&wanted))?;
+        // A cgroup outside our cgroup namespace is shown with `..`, and cannot be reached.
+        Some(path.trim_start_matches('/')).filter(|path| !path.starts_with(".."))
+    }
+
+    pub fn v1(&self, controller: &str) -> Option<PathBuf> {
+        Some(Path::new(CGROUPS).join(controller).join(self.path(|name| name == controller)?))
+    }
+
+    pub fn v2(&self) -> Option<PathBuf> {
+        Some(Path::new(CGROUPS).join(self.path(str::is_empty)?))
+    }
+}
