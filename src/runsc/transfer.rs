@@ -9,16 +9,29 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a server may stay silent.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Runs `work` on a runtime that is gone afterwards.
-pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    #[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider linked")]
-    rustls::crypto::ring::default_provider().install_default().ok();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.context("cannot start a runtime")?;
-    let result = runtime.block_on(work);
-    // A name lookup cannot be cancelled, and must not hold up the failure that it caused.
-    runtime.shutdown_timeout(Duration::from_secs(1));
-    result
+/// Any thread may wait on it. Its own threads end with it.
+pub struct Runtime(Option<tokio::runtime::Runtime>);
+
+impl Runtime {
+    pub fn start() -> Result<Self> {
+        #[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider linked")]
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        Ok(Self(Some(runtime.context("cannot start a runtime")?)))
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.0.as_ref().expect("taken only when dropped").block_on(work)
+    }
+}
+
+impl Drop for Runtime {
+    fn drop(&mut self) {
+        // A name lookup cannot be cancelled, and must not hold up the failure that it caused.
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_timeout(Duration::from_secs(1));
+        }
+    }
 }
 
 /// A bar for `bytes` bytes, or a spinner if their number is unknown. It vanishes when dropped.

@@ -27,7 +27,7 @@ pub(super) fn fetch(job: &Job<'_>) -> Result<Fetched> {
     let base = std::env::var(MIRROR).ok().filter(|base| !base.is_empty()).unwrap_or_else(|| RELEASES.into());
     let url = format!("{}/{}/gvisor.tar.bz2", base.trim_end_matches('/'), std::env::consts::ARCH);
     let archive = job.scratch.join("gvisor.tar.bz2");
-    let id = transfer::block_on(async {
+    let id = transfer::Runtime::start()?.block_on(async {
         let client = client_for(&url)?;
         let checksum = published_checksum(&client, &url).await?;
         let id = checksum[..16].to_owned();

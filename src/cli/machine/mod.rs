@@ -1,6 +1,7 @@
 //! Verbs that look after the installation.
 
 mod completions;
+mod pull;
 mod setup;
 
 #[allow(unused_imports)]
@@ -12,6 +13,8 @@ use super::{Context, Exit};
 pub enum Verb {
     /// Install or update runsc, without root
     Setup(setup::Args),
+    /// Fetch an image, or update a tag, and print its digest
+    Pull(pull::Args),
     /// Print the completion script for a shell
     Completions(completions::Args),
 }
@@ -20,7 +23,13 @@ impl Verb {
     pub fn run(self, context: &Context) -> anyhow::Result<Exit> {
         match self {
             Self::Setup(args) => args.run(context),
+            Self::Pull(args) => args.run(context),
             Self::Completions(args) => args.run(),
         }
     }
+}
+
+/// The checkout that no program may be taken from. These verbs also work where there is none.
+fn surrounding_checkout(context: &Context) -> Option<std::path::PathBuf> {
+    context.checkout().ok().map(|checkout| checkout.root)
 }

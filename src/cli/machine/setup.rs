@@ -22,8 +22,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let checkout = context.checkout().ok().filter(|checkout| checkout.git.is_some());
-        let installed = install(context, self.from, checkout.as_ref().map(|checkout| &*checkout.root))?;
+        let checkout = super::surrounding_checkout(context);
+        let installed = install(context, self.from, checkout.as_deref())?;
         if self.json {
             let Installed { runsc, source, outcome, .. } = installed;
             let (path, version) = (runsc.path, runsc.version);
