@@ -1,0 +1,198 @@
+//! Merging a run into the draft: all at once when it ends, or in instalments while it lives.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::run_log::RunLog;
+use super::stack::{self, Whiteouts, is_too_deep};
+use super::store::Store;
+use super::survey::Surveyor;
+use super::{Changes, Session, now, read_json, write_json};
+use crate::state;
+use crate::tree::{Kind, RelPath, Stamp};
+
+/// No kernel's file times lag further behind the clock.
+const CLOCK_TICK: i64 = 10_000_000;
+
+/// The upper layer as of the last instalment.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Manifest {
+    #[serde(with = "super::pairs")]
+    entries: BTreeMap<RelPath, Known>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Known {
+    stamp: Stamp,
+    opaque: bool,
+    /// It was written so shortly before the look that another write could have the same ctime.
+    racy: bool,
+}
+
+impl RunLog {
+    fn part(&self, name: &str) -> PathBuf {
+        self.dir.join("instalments").join(name)
+    }
+
+    pub fn upper(&self) -> Result<Store> {
+        Store::ours(&self.dir.join("tree"))
+    }
+
+    /// Links to what the instalments so far have put in the draft, if there were any.
+    pub fn delivered(&self) -> Result<Option<Store>> {
+        self.part("delivered").exists().then(|| Store::ours(&self.part("delivered"))).transpose()
+    }
+}
+
+impl Session {
+    /// Merges a run whose guest is dead.
+    pub(super) fn absorb_run(&mut self, run: &RunLog) -> Result<Changes> {
+        let changes = if run.delivered()?.is_some() {
+            self.absorb_instalment(run)?
+        } else {
+            self.absorb_counting(&run.upper()?, run)?
+        };
+        let caches = Store::ours(&run.dir.join("home"))?;
+        for cache in &run.begun.caches {
+            if !caches.list(cache)?.is_empty() {
+                self.writable()?;
+                stack::fold_cache(&caches, &Store::ours(&self.dir().join("home"))?, cache)?;
+            }
+        }
+        Ok(changes)
+    }
+
+    /// Merges a copy of what changed in the upper layer since the last call.
+    pub(super) fn absorb_instalment(&mut self, run: &RunLog) -> Result<Changes> {
+        let [staged, links] = ["staged", "links"].map(|name| {
+            state::remove_tree(&run.part(name))?;
+            Store::create(&run.part(name))
+        });
+        let (staged, links, delivered) = (staged?, links?, Store::create(&run.part("delivered"))?);
+        let before: Manifest = read_json(&run.part("manifest.json"))?.unwrap_or_default();
+        let mut staging = Staging {
+            upper: run.upper()?,
+            staged: &staged,
+            delivered: &delivered,
+            before,
+            after: Manifest::default(),
+            start: now(),
+        };
+        staging.folder(&RelPath::root(), false)?;
+        staging.mark_vanished()?;
+        stack::link_tree(&staged, &links, &RelPath::root())?;
+        let changes = self.absorb_counting(&staged, run)?;
+        for (path, kind) in links.list(&RelPath::root())? {
+            stack::fold(&links, &delivered, &path, kind, Whiteouts::All)?;
+        }
+        write_json(&run.part("manifest.json"), &staging.after)?;
+        Ok(changes)
+    }
+
+    fn absorb_counting(&mut self, upper: &Store, run: &RunLog) -> Result<Changes> {
+        let changes = self.count(upper, run)?;
+        self.absorb(upper, run, &self.seen_by(run)?)?;
+        Ok(changes)
+    }
+
+    fn seen_by(&self, run: &RunLog) -> Result<Vec<Store>> {
+        let generation = Store::ours(&self.draft.generation(&run.begun.generation).join("tree"))?;
+        Ok(run.delivered()?.into_iter().chain([generation]).collect())
+    }
+
+    /// How `upper` differs from what its guest saw before.
+    pub(super) fn count(&mut self, upper: &Store, run: &RunLog) -> Result<Changes> {
+        let seen = self.seen_by(run)?;
+        let host = &self.host;
+        let surveyor = Surveyor {
+            top: upper,
+            classifier: &mut self.classifier,
+            is_unseen: &|path, stamp| {
+                run.begun.hidden.contains(path) && host.stamp(path).is_ok_and(|host| host == Some(*stamp))
+            },
+            is_foreign: &|path, entry| run.is_users(path, entry),
+            opens: &|_| false,
+        };
+        let mut survey = surveyor.over(&seen.iter().chain([host]).collect::<Vec<_>>())?;
+        survey.changes.retain(|change| !change.new.is_some_and(|new| run.is_users(&change.path, &new)));
+        Changes::of(&survey, &self.draft)
+    }
+}
+
+struct Staging<'a> {
+    upper: Store,
+    staged: &'a Store,
+    delivered: &'a Store,
+    before: Manifest,
+    after: Manifest,
+    start: i64,
+}
+
+impl Staging<'_> {
+    /// `anew`: the folder is staged as opaque, so all it holds must be staged too.
+    fn folder(&mut self, folder: &RelPath, anew: bool) -> Result<()> {
+        for (path, _) in self.upper.list(folder)? {
+            match self.entry(&path, anew) {
+                // The guest is still at work. The next instalment has what became of the entry.
+                Err(error) if is_race(&error) => {
+                    self.after.entries.extend(self.before.entries.get(&path).map(|known| (path, *known)));
+                }
+                staged => staged?,
+            }
+        }
+        Ok(())
+    }
+
+    fn entry(&mut self, path: &RelPath, anew: bool) -> Result<()> {
+        let Some(stamp) = self.upper.stamp(path)?.filter(|stamp| stamp.kind != Kind::Special && !is_too_deep(path))
+        else {
+            return Ok(());
+        };
+        let opaque = stamp.kind == Kind::Dir && self.upper.is_opaque(path)?;
+        let known = self.before.entries.get(path).copied().filter(|known| !anew && known.stamp.kind == stamp.kind);
+        let is_delivered = match known {
+            None => false,
+            Some(known) if stamp.kind == Kind::Dir => known.stamp.mode == stamp.mode && known.opaque == opaque,
+            Some(_) if stamp.kind == Kind::Whiteout => true,
+            Some(known) => known.stamp == stamp && (!known.racy || self.upper.same(path, self.delivered, path)?),
+        };
+        let seals = opaque && known.is_none_or(|known| !known.opaque);
+        if !is_delivered {
+            self.staged.create_parents(path, &self.upper)?;
+            if stamp.kind == Kind::Dir {
+                self.staged.create_dir(path, stamp.mode)?;
+                self.staged.set_opaque(path, seals)?;
+            } else {
+                self.upper.copy(path, self.staged, path)?;
+            }
+        }
+        self.after.entries.insert(path.clone(), Known { stamp, opaque, racy: stamp.ctime > self.start - CLOCK_TICK });
+        if stamp.kind == Kind::Dir { self.folder(path, anew || seals) } else { Ok(()) }
+    }
+
+    /// An entry that only the upper layer had leaves no whiteout when it is deleted.
+    fn mark_vanished(&self) -> Result<()> {
+        for (path, known) in &self.before.entries {
+            let parent = path.parent().unwrap_or_default();
+            let is_dir = |known: &Known| known.stamp.kind == Kind::Dir;
+            let has_folder = parent.is_root() || self.after.entries.get(&parent).is_some_and(is_dir);
+            if has_folder && !self.after.entries.contains_key(path) && known.stamp.kind != Kind::Whiteout {
+                self.staged.create_parents(path, &self.upper)?;
+                self.staged.remove(path)?;
+                self.staged.create_whiteout(path)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_race(error: &anyhow::Error) -> bool {
+    error.root_cause().downcast_ref::<std::io::Error>().is_some_and(|cause| {
+        use std::io::ErrorKind::{InvalidInput, NotADirectory, NotFound};
+        matches!(cause.kind(), NotFound | NotADirectory | InvalidInput)
+            || matches!(cause.raw_os_error(), Some(libc::ELOOP | libc::ENXIO))
+    })
+}

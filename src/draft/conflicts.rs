@@ -1,0 +1,115 @@
+//! Versions that were set aside. Each stays until the user merges or discards it.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::ledger::Base;
+use super::store::Store;
+use super::{Session, children, now, read_json, stack, write_json};
+use crate::state;
+use crate::tree::{Kind, RelPath, Stamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// The user changed the path too.
+    Edited,
+    /// A run that ended later changed it too.
+    OtherRun,
+    /// The path is too long or too deep to be handled.
+    TooDeep,
+    /// An interrupted `apply` had replaced this file of the user's, who has since edited the replacement.
+    Interrupted,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    path: RelPath,
+    cause: Cause,
+}
+
+/// A folder with the record, `base` if the common ancestor is known, and, put there last, `version`.
+#[derive(Debug)]
+pub struct Conflict {
+    pub path: RelPath,
+    pub cause: Cause,
+    /// Of the version that was set aside. A whiteout stands for a deletion.
+    pub stamp: Stamp,
+    pub dir: PathBuf,
+}
+
+impl Conflict {
+    /// The name of the version in [`Conflict::dir`].
+    pub fn version() -> RelPath {
+        RelPath::root().join("version")
+    }
+
+    pub fn base() -> RelPath {
+        RelPath::root().join("base")
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        state::remove_tree(&self.dir)
+    }
+}
+
+impl Session {
+    /// Oldest first.
+    pub fn conflicts(&self) -> Result<Vec<Conflict>> {
+        let mut conflicts = Vec::new();
+        for dir in children(&self.draft.dir.join("conflicts"))? {
+            match (read_json(&dir.join("record.json"))?, Store::ours(&dir)?.stamp(&Conflict::version())?) {
+                (Some(Record { path, cause }), Some(stamp)) => conflicts.push(Conflict { path, cause, stamp, dir }),
+                _ => state::remove_tree(&dir)?,
+            }
+        }
+        Ok(conflicts)
+    }
+
+    /// Records the draft's entry at `path` as a conflict, and leaves it in place.
+    pub(super) fn keep_as_conflict(&mut self, path: &RelPath, cause: Cause) -> Result<()> {
+        let tree = Store::ours(&self.dir().join("tree"))?;
+        if !tree.is_dir(path)? {
+            return self.set_aside(path, cause, |into, name| tree.link(path, into, name));
+        }
+        self.set_aside(path, cause, |into, name| {
+            into.create_dir(name, 0o700)?;
+            let inside = |store: &Store, path: &RelPath| Store::ours(&store.tree().path().join(path.as_path()));
+            stack::link_tree(&inside(&tree, path)?, &inside(into, name)?, &RelPath::root())
+        })
+    }
+
+    /// Records a conflict at `path`, whose version `place` puts at the name that it is given.
+    pub(super) fn set_aside(
+        &mut self,
+        path: &RelPath,
+        cause: Cause,
+        place: impl FnOnce(&Store, &RelPath) -> Result<()>,
+    ) -> Result<()> {
+        let dir = self.draft.dir.join("conflicts").join(format!("{:020}-{}", now(), state::random_hex(2)?));
+        write_json(&dir.join("record.json"), &Record { path: path.clone(), cause })?;
+        if let Some(digest) = self.ledger.bases.get(path).and_then(Base::digest) {
+            // A file that the guest deleted has a digest but no copy.
+            fs::hard_link(self.base_copy(digest), dir.join(Conflict::base().as_path())).ok();
+        }
+        let store = Store::ours(&dir)?;
+        if cause == Cause::TooDeep || cause == Cause::Interrupted {
+            place(&store, &Conflict::version())?;
+        } else {
+            let partial = RelPath::root().join("partial");
+            place(&store, &partial)?;
+            store.rename(&partial, &store, &Conflict::version())?;
+        }
+        self.outcome.conflicts.push(path.clone());
+        Ok(())
+    }
+}
+
+impl Conflict {
+    pub fn is_deletion(&self) -> bool {
+        self.stamp.kind == Kind::Whiteout
+    }
+}

@@ -1,0 +1,188 @@
+//! One run's private upper layers, from before boot until they are merged.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+
+use super::conflicts::Cause;
+use super::run_log::{Begun, Edit, RunLog};
+use super::store::Store;
+use super::{Changes, Draft, Reconciled, Session, claim, now, stack};
+use crate::state;
+use crate::tree::{Kind, RelPath, Stamp};
+
+pub struct Layer {
+    draft: Draft,
+    /// A begun layer whose lock is free has lost its process, and whoever finds it merges it.
+    _alive: File,
+    below: PathBuf,
+    run: RunLog,
+    /// Conflicts found while forwarding the user's edits.
+    conflicts: Vec<RelPath>,
+}
+
+pub struct Begin {
+    /// Host paths that the guest does not see.
+    pub hidden: Vec<RelPath>,
+    /// Whether what the guest writes goes into the draft.
+    pub keep: bool,
+}
+
+impl Draft {
+    /// Makes the folders that a run mounts. `caches` are relative to the home folder.
+    pub fn layer(&self, caches: &[RelPath]) -> Result<Layer> {
+        let _lock = self.mutex()?;
+        self.new_layer(caches)
+    }
+
+    fn new_layer(&self, caches: &[RelPath]) -> Result<Layer> {
+        let dir = self.dir.join("layers").join(state::random_hex(8)?);
+        state::create_private_dir(&dir.join("tree"))?;
+        let alive = claim(&dir).with_context(|| format!("cannot lock {}", dir.display()))?;
+        // An overlay's root has the mode of its upper layer's.
+        if let Some(root) = Stamp::of(&self.checkout.root) {
+            Store::ours(&dir)?.set_mode(&RelPath::root().join("tree"), root.mode | 0o700)?;
+        }
+        let below = self.generation(&self.current()?);
+        create_caches(&dir, caches)?;
+        create_caches(&below, caches)?;
+        let run = RunLog { dir, begun: Begun { caches: caches.into(), ..Begun::default() }, ..RunLog::default() };
+        Ok(Layer { draft: self.clone(), _alive: alive, below, run, conflicts: Vec::new() })
+    }
+}
+
+fn create_caches(dir: &Path, caches: &[RelPath]) -> Result<()> {
+    let home = Store::create(&dir.join("home"))?;
+    caches.iter().try_for_each(|cache| {
+        home.tree().create_dirs(cache).with_context(|| format!("cannot create the cache {cache}"))
+    })
+}
+
+impl Layer {
+    /// Holds the upper layers, `tree` and `home/<cache>`. The names `begun.json`, `edits.jsonl` and
+    /// `instalments` are taken too, and the rest are the caller's.
+    pub fn dir(&self) -> &Path {
+        &self.run.dir
+    }
+
+    /// Holds the lower layers, `tree` and `home/<cache>`. [`Layer::begin`] may change it.
+    pub fn below(&self) -> &Path {
+        &self.below
+    }
+
+    /// Brings the draft up to date with the checkout, and pins it as it then is.
+    pub fn begin(&mut self, begin: Begin) -> Result<Reconciled> {
+        let mut session = self.draft.lock()?;
+        let start = now();
+        session.reconcile()?;
+        session.drop_echoes(&begin.hidden)?;
+        session.outdate_host_output()?;
+        session.refresh_caches(&self.run.begun.caches)?;
+        session.save()?;
+        if self.below != session.dir() {
+            self.below = session.dir();
+            create_caches(&self.below, &self.run.begun.caches)?;
+        }
+        let begun = &mut self.run.begun;
+        (begun.generation, begun.start, begun.keep) = (session.generation.clone(), start, begin.keep);
+        begun.hidden.extend(begin.hidden);
+        begun.write(&self.run.dir)?;
+        Ok(session.outcome)
+    }
+
+    /// A secret has appeared at `path`. The whiteout that hides it is no deletion.
+    pub fn hide(&mut self, path: &RelPath) -> Result<()> {
+        self.run.append(Edit { path: path.clone(), host: None, mtime: 0, hides: true })
+    }
+
+    /// The user's edit is about to replace what the guest has at `path`. Keeps any work of the
+    /// guest's that is not in the draft yet as a conflict, and says whether there was any.
+    pub fn before_user_edit(&mut self, path: &RelPath) -> Result<bool> {
+        let upper = self.run.upper()?;
+        let Some(entry) = upper
+            .stamp(path)?
+            .filter(|entry| self.run.begun.keep && (entry.kind == Kind::Dir || !self.run.is_users(path, entry)))
+        else {
+            return Ok(false);
+        };
+        let mut session = self.draft.lock()?;
+        if entry.kind != Kind::Dir {
+            session.rescue(&self.run, &upper, path)?;
+        } else if !session.host.is_dir(path)? {
+            stack::walk(&upper, path, &mut |path, kind| {
+                if kind == Kind::Dir { Ok(true) } else { session.rescue(&self.run, &upper, path).map(|()| false) }
+            })?;
+        }
+        let found = !session.outcome.conflicts.is_empty();
+        self.conflicts.extend(session.outcome.conflicts);
+        Ok(found)
+    }
+
+    /// The guest's `path` is now a copy of `host` with the time `mtime`, or is gone.
+    pub fn after_user_edit(&mut self, path: &RelPath, host: Option<Stamp>, mtime: i64) -> Result<()> {
+        self.run.append(Edit { path: path.clone(), host, mtime, hides: false })
+    }
+
+    /// Copies what changed since the last checkpoint into the draft, while the guest lives on.
+    pub fn checkpoint(&mut self) -> Result<Changes> {
+        if !self.run.begun.keep
+            || self.run.delivered()?.is_none() && self.run.upper()?.list(&RelPath::root())?.is_empty()
+        {
+            return Ok(Changes::default());
+        }
+        let mut session = self.draft.lock()?;
+        let changes = session.absorb_instalment(&self.run)?;
+        Ok(self.report(changes, session))
+    }
+
+    /// Merges or drops what the dead guest wrote. The answer leaves out what checkpoints have reported.
+    pub fn finish(&mut self) -> Result<Changes> {
+        if self.run.begun.generation.is_empty() {
+            return Ok(Changes::default());
+        }
+        let mut session = self.draft.lock_for(Some(&self.run.dir))?;
+        let changes = if self.run.begun.keep {
+            session.absorb_run(&self.run)?
+        } else {
+            session.count(&self.run.upper()?, &self.run)?
+        };
+        Begun::clear(&self.run.dir)?;
+        self.run.begun.generation.clear();
+        Ok(self.report(changes, session))
+    }
+
+    fn report(&mut self, changes: Changes, mut session: Session) -> Changes {
+        session.outcome.conflicts.append(&mut self.conflicts);
+        changes.with(session.outcome)
+    }
+
+    /// Frees the layer's space. One that is begun and not finished is left to be merged.
+    pub fn remove(self) {
+        let Self { draft, _alive: alive, .. } = self;
+        drop(alive);
+        draft.sweep().ok();
+    }
+}
+
+impl Session {
+    fn rescue(&mut self, run: &RunLog, upper: &Store, path: &RelPath) -> Result<()> {
+        let Some(entry) = upper.stamp(path)? else { return Ok(()) };
+        let delivered = run.delivered()?;
+        let is_safe = match entry.kind {
+            Kind::Special => true,
+            Kind::Whiteout => {
+                self.host.kind(path)?.is_none_or(|kind| kind == Kind::Dir)
+                    || delivered.map_or(Ok(None), |delivered| delivered.kind(path))? == Some(Kind::Whiteout)
+            }
+            _ => {
+                upper.same(path, &self.host, path)?
+                    || delivered.map_or(Ok(false), |delivered| upper.same(path, &delivered, path))?
+            }
+        };
+        if is_safe || run.is_users(path, &entry) || self.is_output(path, false)? {
+            return Ok(());
+        }
+        self.set_aside(path, Cause::Edited, |into, name| upper.copy(path, into, name))
+    }
+}

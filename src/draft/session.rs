@@ -1,0 +1,133 @@
+//! The draft under its lock.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::ledger::{Base, Ledger};
+use super::run_log::{Begun, RunLog};
+use super::store::Store;
+use super::{Draft, Reconciled, children, claim, read_json, stack, write_json};
+use crate::checkout::Classifier;
+use crate::tree::RelPath;
+
+pub struct Session {
+    _lock: File,
+    pub(super) draft: Draft,
+    pub(super) generation: String,
+    /// Whether a run has this generation as a lower layer, so that it must not change.
+    pinned: bool,
+    pub(super) tree: Store,
+    pub(super) host: Store,
+    pub(super) classifier: Classifier,
+    pub(super) ledger: Ledger,
+    saved: Ledger,
+    /// What has given way to the user's edits since the lock was taken.
+    pub(super) outcome: Reconciled,
+}
+
+impl Draft {
+    /// Takes the lock, and completes whatever a killed process left half done.
+    pub fn lock(&self) -> Result<Session> {
+        self.lock_for(None)
+    }
+
+    /// The same for the run in `ended`, whose guest no longer looks at its generation.
+    pub(super) fn lock_for(&self, ended: Option<&PathBuf>) -> Result<Session> {
+        let lock = self.mutex()?;
+        let generation = self.current()?;
+        let ledger: Ledger = read_json(&self.generation(&generation).join("ledger.json"))?.unwrap_or_default();
+        let mut session = Session {
+            _lock: lock,
+            draft: self.clone(),
+            tree: Store::ours(&self.generation(&generation).join("tree"))?,
+            generation,
+            pinned: true,
+            host: Store::host(&self.checkout)?,
+            classifier: Classifier::new(&self.checkout, &self.dirs)?,
+            saved: ledger.clone(),
+            ledger,
+            outcome: Reconciled::default(),
+        };
+        let mut runs = Vec::new();
+        for layer in self.layers()? {
+            runs.extend(Begun::read(&layer)?.map(|begun| (layer, begun)));
+        }
+        runs.sort_by_key(|(_, begun)| begun.start);
+        let pins = |runs: &[(PathBuf, Begun)], generation: &str, but: Option<&PathBuf>| {
+            runs.iter().any(|(layer, begun)| begun.generation == generation && Some(layer) != but)
+        };
+        for (layer, begun) in runs.clone() {
+            let Some(_orphan) = claim(&layer) else { continue };
+            session.pinned = pins(&runs, &session.generation, Some(&layer));
+            if begun.keep {
+                session.absorb_run(&RunLog::load(&layer, begun)?)?;
+            }
+            Begun::clear(&layer)?;
+            runs.retain(|(other, _)| *other != layer);
+        }
+        session.pinned = pins(&runs, &session.generation, ended);
+        Ok(session)
+    }
+}
+
+impl Session {
+    pub fn host(&self) -> &Store {
+        &self.host
+    }
+
+    pub fn tree(&self) -> &Store {
+        &self.tree
+    }
+
+    pub(super) fn dir(&self) -> PathBuf {
+        self.draft.generation(&self.generation)
+    }
+
+    /// `tree/`, ready to be changed. A pinned generation is first copied, by hard links.
+    pub(super) fn writable(&mut self) -> Result<&Store> {
+        if self.pinned {
+            let name = self.draft.new_generation()?;
+            let copy = self.draft.generation(&name);
+            for part in ["tree", "home"] {
+                stack::link_tree(
+                    &Store::ours(&self.dir().join(part))?,
+                    &Store::ours(&copy.join(part))?,
+                    &RelPath::root(),
+                )?;
+            }
+            write_json(&copy.join("ledger.json"), &self.saved)?;
+            self.draft.make_current(&name)?;
+            (self.tree, self.generation, self.pinned) = (Store::ours(&copy.join("tree"))?, name, false);
+        }
+        Ok(&self.tree)
+    }
+
+    /// A folder for what is about to be renamed into `tree/`, and a free name in it.
+    pub(super) fn scratch(&self) -> Result<(Store, RelPath)> {
+        let (scratch, name) = (Store::create(&self.draft.dir.join("scratch"))?, RelPath::root().join("entry"));
+        scratch.remove(&name)?;
+        Ok((scratch, name))
+    }
+
+    pub(super) fn base_copy(&self, digest: &str) -> PathBuf {
+        self.draft.dir.join("bases").join(digest)
+    }
+
+    pub(super) fn save(&mut self) -> Result<()> {
+        if self.ledger == self.saved {
+            return Ok(());
+        }
+        write_json(&self.dir().join("ledger.json"), &self.ledger)?;
+        self.saved = self.ledger.clone();
+        let needed: HashSet<&str> = self.ledger.bases.values().filter_map(Base::digest).collect();
+        for copy in children(&self.draft.dir.join("bases"))? {
+            if !copy.file_name().and_then(|name| name.to_str()).is_some_and(|name| needed.contains(name)) {
+                fs::remove_file(copy)?;
+            }
+        }
+        Ok(())
+    }
+}

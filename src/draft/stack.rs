@@ -1,0 +1,102 @@
+//! Folding one overlay layer into the one beneath it, and copying a layer.
+
+use anyhow::Result;
+
+use super::store::Store;
+use crate::tree::{Kind, RelPath};
+
+/// Well above real use, and low enough that every path in the draft can be opened in one call.
+const DEEPEST: usize = 200;
+const LONGEST: usize = 3000;
+
+pub fn is_too_deep(path: &RelPath) -> bool {
+    path.as_bytes().len() > LONGEST || path.names().count() > DEEPEST
+}
+
+/// Which of the upper layer's whiteouts are worth keeping.
+#[derive(Clone, Copy)]
+pub enum Whiteouts<'a> {
+    All,
+    /// Those that hide something here. overlayfs lists a whiteout in a folder that no other layer has.
+    Over(&'a Store),
+    None,
+}
+
+/// Moves `upper`'s entry at `path` into `lower`. It can be called again after a kill.
+pub fn fold(upper: &Store, lower: &Store, path: &RelPath, kind: Kind, whiteouts: Whiteouts<'_>) -> Result<()> {
+    let beneath = lower.stamp(path)?;
+    if let Some(beneath) = beneath.filter(|_| kind == Kind::Dir) {
+        if beneath.kind != Kind::Dir {
+            upper.set_opaque(path, true)?;
+        } else if !upper.is_opaque(path)? {
+            let Some(stamp) = upper.stamp(path)? else { return Ok(()) };
+            let sealed = matches!(whiteouts, Whiteouts::Over(_)) && lower.is_opaque(path)?;
+            for (child, kind) in upper.list(path)? {
+                fold(upper, lower, &child, kind, if sealed { Whiteouts::None } else { whiteouts })?;
+            }
+            if stamp.mode != beneath.mode {
+                lower.set_mode(path, stamp.mode)?;
+            }
+            return lower.set_mtime(path, stamp.mtime);
+        }
+    }
+    let is_needless = kind == Kind::Whiteout
+        && match whiteouts {
+            Whiteouts::All => false,
+            Whiteouts::Over(host) => host.stamp(path)?.is_none(),
+            Whiteouts::None => true,
+        };
+    if beneath.is_some_and(|beneath| is_needless || kind == Kind::Dir || beneath.kind == Kind::Dir) {
+        lower.remove(path)?;
+    }
+    if is_needless { Ok(()) } else { upper.rename(path, lower, path) }
+}
+
+/// Fills `to`'s `folder` with hard links to what is in `from`'s.
+pub fn link_tree(from: &Store, to: &Store, folder: &RelPath) -> Result<()> {
+    for (path, kind) in from.list(folder)? {
+        if kind != Kind::Dir {
+            from.link(&path, to, &path)?;
+        } else if let Some(stamp) = from.stamp(&path)? {
+            to.create_dir(&path, 0o700)?;
+            link_tree(from, to, &path)?;
+            if from.is_opaque(&path)? {
+                to.set_opaque(&path, true)?;
+            }
+            to.set_mode(&path, stamp.mode)?;
+            to.set_mtime(&path, stamp.mtime)?;
+        }
+    }
+    Ok(())
+}
+
+/// Visits all beneath `folder`. `visit` says whether to go on into a folder.
+pub fn walk(store: &Store, folder: &RelPath, visit: &mut impl FnMut(&RelPath, Kind) -> Result<bool>) -> Result<()> {
+    for (path, kind) in store.list(folder)? {
+        if visit(&path, kind)? && kind == Kind::Dir && !is_too_deep(&path) {
+            walk(store, &path, visit)?;
+        }
+    }
+    Ok(())
+}
+
+/// Removes what lies too deep in a tree that is only output.
+pub fn trim(store: &Store, folder: &RelPath) -> Result<()> {
+    walk(store, folder, &mut |path, _| if is_too_deep(path) { store.remove(path).map(|()| false) } else { Ok(true) })
+}
+
+/// Folds a cache folder in. Nothing in a cache hides the host's, which may grow at any time.
+pub fn fold_cache(upper: &Store, lower: &Store, cache: &RelPath) -> Result<()> {
+    walk(upper, cache, &mut |path, kind| {
+        let is_dropped = kind == Kind::Whiteout || is_too_deep(path);
+        let replaces =
+            kind == Kind::Dir && (upper.is_opaque(path)? || lower.kind(path)?.is_some_and(|kind| kind != Kind::Dir));
+        if is_dropped || replaces {
+            lower.remove(path)?;
+            if is_dropped { upper.remove(path)? } else { upper.set_opaque(path, false)? }
+        }
+        Ok(!is_dropped)
+    })?;
+    lower.tree().create_dirs(cache)?;
+    upper.list(cache)?.iter().try_for_each(|(path, kind)| fold(upper, lower, path, *kind, Whiteouts::None))
+}
