@@ -3,12 +3,14 @@
 
 mod fd;
 mod mount;
+mod net;
 mod process;
 mod terminal;
 mod xattr;
 
 pub use fd::*;
 pub use mount::*;
+pub use net::*;
 pub use process::*;
 pub use terminal::*;
 pub use xattr::*;
