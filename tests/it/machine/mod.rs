@@ -1,1 +1,4 @@
-//! Setup, doctor and gc.
+//! Installing runsc, and the verbs that look after the machine.
+
+pub mod server;
+mod setup;
