@@ -1,8 +1,10 @@
 //! The runsc binary: finding and installing it.
 
 mod apt;
+mod kvm;
 mod managed;
 mod namespaces;
+mod probe;
 pub mod transfer;
 mod upstream;
 mod version;
@@ -15,8 +17,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
+pub use kvm::check_kvm;
 pub use managed::{Installed, Outcome, Source, gc, install};
 pub use namespaces::{NamespaceStep, explain_namespace_failure};
+pub use probe::probe_namespaces;
 pub use version::{FLOOR, Version};
 
 use crate::checkout::{host_program, output};

@@ -6,7 +6,7 @@ use nix::errno::Errno;
 
 use crate::error::{Hinted, hinted};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum NamespaceStep {
     /// `clone` or `unshare`.
     Create,
@@ -94,11 +94,12 @@ fn apparmor_fix() -> String {
     let literal =
         |&byte: &u8| if byte.is_ascii_alphanumeric() || b"/._- ".contains(&byte) { char::from(byte) } else { '?' };
     let pattern: String = binary.as_os_str().as_encoded_bytes().iter().map(literal).collect();
-    let profile = include_str!("../../packaging/apparmor/sandbox").replace("/usr/bin/sandbox", &pattern);
+    let profile = include_str!("../../packaging/apparmor/sandbox");
+    let profile = profile.replace("sandbox \"/usr/bin/sandbox", &format!("sandbox-local \"{pattern}"));
     let profile: Vec<_> = profile.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
     format!(
-        "allow them for this program alone:\nsudo tee /etc/apparmor.d/sandbox <<'EOF'\n{}\nEOF\n\
-         sudo apparmor_parser -r /etc/apparmor.d/sandbox",
+        "allow them for this program alone:\nsudo tee /etc/apparmor.d/sandbox-local <<'EOF'\n{}\nEOF\n\
+         sudo apparmor_parser -r /etc/apparmor.d/sandbox-local",
         profile.join("\n")
     )
 }
