@@ -45,7 +45,7 @@ fn no_link_or_name_in_a_layer_reaches_outside_the_store() {
 #[test]
 fn every_entry_is_the_users_own_and_readable_and_none_is_setuid_or_a_device() {
     as_each_user(|world| {
-        let layer = Layer::default()
+        let layer = Layer::busybox()
             .entry(EntryType::Directory, "locked", 0o000, "", b"")
             .entry(EntryType::Regular, "locked/shadow", 0o000, "", b"x")
             .entry(EntryType::Regular, "su", 0o6755, "", b"x")
@@ -56,7 +56,7 @@ fn every_entry_is_the_users_own_and_readable_and_none_is_setuid_or_a_device() {
             let entry = fs::metadata(root.join(path)).unwrap();
             assert_eq!((entry.mode() & 0o7777, entry.uid(), entry.mtime()), (mode, world.uid, 1_000_000_000), "{path}");
         }
-        assert_eq!(root.read_dir().unwrap().count(), 2);
+        assert_eq!(root.read_dir().unwrap().count(), 3);
     });
 }
 
