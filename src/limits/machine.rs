@@ -11,7 +11,7 @@ use crate::policy::Limits;
 use crate::state::Dirs;
 
 const MIB: u64 = 1 << 20;
-const CGROUPS: &str = "/sys/fs/cgroup";
+pub const CGROUPS: &str = "/sys/fs/cgroup";
 
 /// Limits that real builds do not reach, and that leave the machine usable.
 ///
@@ -28,24 +28,27 @@ pub fn defaults(dirs: &Dirs) -> Limits {
     Limits { memory, cpus: None, pids, disk, timeout: None }
 }
 
+pub fn physical_memory() -> u64 {
+    sysinfo().map_or(4 << 30, |info| info.ram_total())
+}
+
 /// The machine's memory, or that of the container that this runs in.
-pub(super) fn total_memory() -> u64 {
-    let physical = sysinfo().map_or(4 << 30, |info| info.ram_total());
+fn total_memory() -> u64 {
     let own = OwnCgroups::read();
     let (folder, file) = match own.v1("memory") {
         Some(folder) => (Some(folder), "memory.limit_in_bytes"),
         None => (own.v2(), "memory.max"),
     };
     let above = folder.iter().flat_map(|folder| folder.ancestors()).take_while(|above| above.starts_with(CGROUPS));
-    above.filter_map(|folder| read_number(&folder.join(file))).fold(physical, u64::min)
+    above.filter_map(|folder| read_number(&folder.join(file))).fold(physical_memory(), u64::min)
 }
 
-pub(super) fn read_number(path: &Path) -> Option<u64> {
+fn read_number(path: &Path) -> Option<u64> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
 }
 
 /// The cgroups that this process is in.
-pub(super) struct OwnCgroups(String);
+pub struct OwnCgroups(String);
 
 impl OwnCgroups {
     pub fn read() -> Self {

@@ -166,6 +166,7 @@ impl Settings {
     pub fn policy(&self) -> Policy {
         let mut policy = Policy {
             env: Vec::new(),
+            private_env: Vec::new(),
             mount: Vec::new(),
             hide: Vec::new(),
             hide_untracked: Vec::new(),
@@ -185,7 +186,12 @@ impl Settings {
                 Setting::AddHost(host) => policy.network.add_host.push(host),
                 Setting::Publish(port) => policy.network.publish.push(port),
                 Setting::Secret(grant) => policy.network.secret.push(grant),
-                Setting::Env(grant) => policy.env.push(grant),
+                Setting::Env(grant) => {
+                    if !matches!(entry.origin, Origin::Profile(_)) {
+                        policy.private_env.push(grant.name.clone());
+                    }
+                    policy.env.push(grant);
+                }
                 Setting::Mount(grant) => policy.mount.push(grant),
                 Setting::Setup(command) => policy.setup.push(command),
                 Setting::Hide(pattern) => policy.hide.push(pattern),

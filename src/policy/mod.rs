@@ -6,6 +6,7 @@ mod merge;
 pub mod network;
 mod setting;
 pub mod units;
+mod usage;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -17,12 +18,15 @@ pub use ceiling::Ceiling;
 pub use key::{Key, suggest};
 pub use merge::{Entry, Origin, Place, Settings, source};
 pub use setting::{Anchors, Setting};
+pub use usage::{Enforcement, Hit, Usage};
 
 /// The settings of one run, after every file and flag has been merged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Policy {
     /// Later entries win.
     pub env: Vec<EnvGrant>,
+    /// The names in `env` that someone added to the built-in list. Their values are kept out of the audit trail.
+    pub private_env: Vec<String>,
     pub mount: Vec<MountGrant>,
     /// Patterns, as in `.gitignore`, for paths of the checkout that the guest does not see.
     pub hide: Vec<String>,
@@ -48,6 +52,11 @@ pub struct EnvGrant {
     pub name: String,
     /// `None` passes the host's value.
     pub value: Option<String>,
+}
+
+/// Whether `name` is the variable that `pattern` names, or one of the family that it names with `*`.
+pub fn names_variable(pattern: &str, name: &[u8]) -> bool {
+    pattern.strip_suffix('*').map_or(pattern.as_bytes() == name, |prefix| name.starts_with(prefix.as_bytes()))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::network::{HostEntry, Publish, Rule, SecretGrant};
 use super::units::{parse_duration, parse_size, show_duration, show_size};
-use super::{EnvGrant, Key, MountGrant, Platform, WriteMode, suggest};
+use super::{EnvGrant, Key, MountGrant, Platform, WriteMode, names_variable, suggest};
 use crate::error::hinted;
 
 /// Below these, gVisor's kernel and the guest's init leave nothing for the command.
@@ -143,10 +143,9 @@ impl Setting {
     pub fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Allow(wide), Self::Allow(rule)) => wide.covers(rule),
-            (Self::Env(wide), Self::Env(grant)) if wide.value.is_none() => match wide.name.strip_suffix('*') {
-                Some(prefix) => grant.name.starts_with(prefix),
-                None => wide.name == grant.name,
-            },
+            (Self::Env(wide), Self::Env(grant)) if wide.value.is_none() => {
+                names_variable(&wide.name, grant.name.as_bytes())
+            }
             (Self::Mount(wide), Self::Mount(grant)) => {
                 grant.path.starts_with(&wide.path) && grant.writable <= wide.writable
             }
