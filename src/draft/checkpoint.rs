@@ -83,7 +83,7 @@ impl Session {
         };
         staging.folder(&RelPath::root(), false)?;
         staging.mark_vanished()?;
-        stack::link_tree(&staged, &links, &RelPath::root())?;
+        stack::link_tree(&staged, &links)?;
         let changes = self.absorb_counting(&staged, run)?;
         for (path, kind) in links.list(&RelPath::root())? {
             stack::fold(&links, &delivered, &path, kind, Whiteouts::All)?;

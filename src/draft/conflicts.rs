@@ -29,6 +29,7 @@ pub enum Cause {
 struct Record {
     path: RelPath,
     cause: Cause,
+    base_mode: Option<u32>,
 }
 
 /// A folder with the record, `base` if the common ancestor is known, and, put there last, `version`.
@@ -38,6 +39,7 @@ pub struct Conflict {
     pub cause: Cause,
     /// Of the version that was set aside. A whiteout stands for a deletion.
     pub stamp: Stamp,
+    pub base_mode: Option<u32>,
     pub dir: PathBuf,
 }
 
@@ -51,6 +53,10 @@ impl Conflict {
         RelPath::root().join("base")
     }
 
+    pub fn is_deletion(&self) -> bool {
+        self.stamp.kind == Kind::Whiteout
+    }
+
     pub fn remove(&self) -> Result<()> {
         state::remove_tree(&self.dir)
     }
@@ -62,7 +68,9 @@ impl Session {
         let mut conflicts = Vec::new();
         for dir in children(&self.draft.dir.join("conflicts"))? {
             match (read_json(&dir.join("record.json"))?, Store::ours(&dir)?.stamp(&Conflict::version())?) {
-                (Some(Record { path, cause }), Some(stamp)) => conflicts.push(Conflict { path, cause, stamp, dir }),
+                (Some(Record { path, cause, base_mode }), Some(stamp)) => {
+                    conflicts.push(Conflict { path, cause, stamp, base_mode, dir })
+                }
                 _ => state::remove_tree(&dir)?,
             }
         }
@@ -72,14 +80,7 @@ impl Session {
     /// Records the draft's entry at `path` as a conflict, and leaves it in place.
     pub(super) fn keep_as_conflict(&mut self, path: &RelPath, cause: Cause) -> Result<()> {
         let tree = Store::ours(&self.dir().join("tree"))?;
-        if !tree.is_dir(path)? {
-            return self.set_aside(path, cause, |into, name| tree.link(path, into, name));
-        }
-        self.set_aside(path, cause, |into, name| {
-            into.create_dir(name, 0o700)?;
-            let inside = |store: &Store, path: &RelPath| Store::ours(&store.tree().path().join(path.as_path()));
-            stack::link_tree(&inside(&tree, path)?, &inside(into, name)?, &RelPath::root())
-        })
+        self.set_aside(path, cause, |into, name| stack::link_entry(&tree, path, into, name))
     }
 
     /// Records a conflict at `path`, whose version `place` puts at the name that it is given.
@@ -90,26 +91,22 @@ impl Session {
         place: impl FnOnce(&Store, &RelPath) -> Result<()>,
     ) -> Result<()> {
         let dir = self.draft.dir.join("conflicts").join(format!("{:020}-{}", now(), state::random_hex(2)?));
-        write_json(&dir.join("record.json"), &Record { path: path.clone(), cause })?;
+        let base_mode =
+            if let Some(Base::Seen(seen)) = self.ledger.bases.get(path) { Some(seen.stamp.mode) } else { None };
+        write_json(&dir.join("record.json"), &Record { path: path.clone(), cause, base_mode })?;
         if let Some(digest) = self.ledger.bases.get(path).and_then(Base::digest) {
             // A file that the guest deleted has a digest but no copy.
             fs::hard_link(self.base_copy(digest), dir.join(Conflict::base().as_path())).ok();
         }
-        let store = Store::ours(&dir)?;
-        if cause == Cause::TooDeep || cause == Cause::Interrupted {
+        let (store, partial) = (Store::ours(&dir)?, RelPath::root().join("partial"));
+        // What is too deep to copy is moved, and must land under its final name.
+        if cause == Cause::TooDeep {
             place(&store, &Conflict::version())?;
         } else {
-            let partial = RelPath::root().join("partial");
             place(&store, &partial)?;
             store.rename(&partial, &store, &Conflict::version())?;
         }
         self.outcome.conflicts.push(path.clone());
         Ok(())
-    }
-}
-
-impl Conflict {
-    pub fn is_deletion(&self) -> bool {
-        self.stamp.kind == Kind::Whiteout
     }
 }

@@ -42,6 +42,7 @@ impl Session {
         intake.folder(&RelPath::root(), true)?;
         let forwarded = intake.forwarded;
         self.ledger.active = now();
+        self.ledger.first_run.get_or_insert(run.begun.start);
         self.save()?;
         for (path, kind) in upper.list(&RelPath::root())? {
             let whiteouts = if path.as_bytes() == b".git" { Whiteouts::All } else { Whiteouts::Over(&self.host) };

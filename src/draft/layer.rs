@@ -165,7 +165,40 @@ impl Layer {
     }
 }
 
+/// The draft as it was at one moment, to be read without the lock.
+pub struct Snapshot {
+    pub tree: Store,
+    pub host: Store,
+    layer: Layer,
+}
+
+impl Snapshot {
+    /// A private folder that goes with the snapshot.
+    pub fn scratch(&self) -> &Path {
+        self.layer.dir()
+    }
+
+    pub fn draft(&self) -> &Draft {
+        &self.layer.draft
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        if let Ok(_lock) = self.layer.draft.mutex() {
+            state::remove_tree(self.layer.dir()).ok();
+        }
+    }
+}
+
 impl Session {
+    /// Gives up the lock.
+    pub fn into_snapshot(self) -> Result<Snapshot> {
+        let layer = self.draft.new_layer(&[])?;
+        Begun { generation: self.generation, ..Begun::default() }.write(layer.dir())?;
+        Ok(Snapshot { tree: self.tree, host: self.host, layer })
+    }
+
     fn rescue(&mut self, run: &RunLog, upper: &Store, path: &RelPath) -> Result<()> {
         let Some(entry) = upper.stamp(path)? else { return Ok(()) };
         let delivered = run.delivered()?;

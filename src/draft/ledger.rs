@@ -24,6 +24,8 @@ pub struct Ledger {
     pub applied: BTreeMap<RelPath, i64>,
     /// When a run last left something. Build output in the draft may be this new.
     pub active: i64,
+    /// When the first run started that left something which has not come out.
+    pub first_run: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

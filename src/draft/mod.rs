@@ -7,6 +7,7 @@
 //!   layers/<name>/          one run's private upper layers
 //!   bases/<digest>          copies of the host files that the draft replaces
 //!   conflicts/<name>/       versions that were set aside
+//!   applying/, applied/     the journal of an `apply` under way, and of the last one
 //! ```
 //!
 //! Each step leaves a state from which the next holder of the lock can go on, so a kill loses nothing.
@@ -14,17 +15,22 @@
 mod changes;
 mod checkpoint;
 mod conflicts;
+mod discard;
 mod freshness;
+mod gc;
 mod intake;
+mod journal;
 mod layer;
 mod ledger;
 mod reconcile;
+mod release;
 mod reshape;
 mod run_log;
 mod session;
 mod stack;
 mod store;
 mod survey;
+mod undo;
 mod units;
 
 use std::fs::{self, File};
@@ -37,11 +43,15 @@ use serde::{Deserialize, Serialize};
 
 pub use changes::{ChangeKind, ChangedPath, Changes};
 pub use conflicts::{Cause, Conflict};
-pub use layer::{Begin, Layer};
+pub use discard::Discarded;
+pub use gc::{Collected, DraftSpace, gc};
+pub use layer::{Begin, Layer, Snapshot};
+pub use ledger::LARGEST_BASE;
 pub use reconcile::Reconciled;
 pub use session::Session;
-pub use store::Store;
+pub use store::{PERMISSIONS, Store};
 pub use survey::{Change, IgnoredTree, Survey};
+pub use undo::Undone;
 pub use units::{database_of, is_git_name};
 
 use crate::checkout::Checkout;
@@ -85,6 +95,10 @@ impl Draft {
 
     pub fn checkout(&self) -> &Checkout {
         &self.checkout
+    }
+
+    pub fn dirs(&self) -> &Dirs {
+        &self.dirs
     }
 
     /// Lets `edit` change `tree/`, under the lock and out of sight of every running sandbox.

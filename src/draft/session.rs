@@ -59,6 +59,8 @@ impl Draft {
         let pins = |runs: &[(PathBuf, Begun)], generation: &str, but: Option<&PathBuf>| {
             runs.iter().any(|(layer, begun)| begun.generation == generation && Some(layer) != but)
         };
+        session.pinned = pins(&runs, &session.generation, None);
+        session.recover_release()?;
         for (layer, begun) in runs.clone() {
             let Some(_orphan) = claim(&layer) else { continue };
             session.pinned = pins(&runs, &session.generation, Some(&layer));
@@ -78,8 +80,21 @@ impl Session {
         &self.host
     }
 
+    pub fn draft(&self) -> &Draft {
+        &self.draft
+    }
+
+    pub fn classifier(&mut self) -> &mut Classifier {
+        &mut self.classifier
+    }
+
     pub fn tree(&self) -> &Store {
         &self.tree
+    }
+
+    /// Runs that ended before this time have no part in the draft.
+    pub fn first_run(&self) -> i64 {
+        self.ledger.first_run.unwrap_or(self.ledger.active)
     }
 
     pub(super) fn dir(&self) -> PathBuf {
@@ -92,11 +107,7 @@ impl Session {
             let name = self.draft.new_generation()?;
             let copy = self.draft.generation(&name);
             for part in ["tree", "home"] {
-                stack::link_tree(
-                    &Store::ours(&self.dir().join(part))?,
-                    &Store::ours(&copy.join(part))?,
-                    &RelPath::root(),
-                )?;
+                stack::link_tree(&Store::ours(&self.dir().join(part))?, &Store::ours(&copy.join(part))?)?;
             }
             write_json(&copy.join("ledger.json"), &self.saved)?;
             self.draft.make_current(&name)?;

@@ -52,22 +52,25 @@ pub fn fold(upper: &Store, lower: &Store, path: &RelPath, kind: Kind, whiteouts:
     if is_needless { Ok(()) } else { upper.rename(path, lower, path) }
 }
 
-/// Fills `to`'s `folder` with hard links to what is in `from`'s.
-pub fn link_tree(from: &Store, to: &Store, folder: &RelPath) -> Result<()> {
-    for (path, kind) in from.list(folder)? {
-        if kind != Kind::Dir {
-            from.link(&path, to, &path)?;
-        } else if let Some(stamp) = from.stamp(&path)? {
-            to.create_dir(&path, 0o700)?;
-            link_tree(from, to, &path)?;
-            if from.is_opaque(&path)? {
-                to.set_opaque(&path, true)?;
-            }
-            to.set_mode(&path, stamp.mode)?;
-            to.set_mtime(&path, stamp.mtime)?;
-        }
+/// Fills `to` with hard links to what is in `from`.
+pub fn link_tree(from: &Store, to: &Store) -> Result<()> {
+    from.list(&RelPath::root())?.iter().try_for_each(|(path, _)| link_entry(from, path, to, path))
+}
+
+/// Copies an entry and all beneath it, by hard links.
+pub fn link_entry(from: &Store, path: &RelPath, to: &Store, copy: &RelPath) -> Result<()> {
+    let Some(stamp) = from.stamp(path)?.filter(|stamp| stamp.kind == Kind::Dir) else {
+        return from.link(path, to, copy);
+    };
+    to.create_dir(copy, 0o700)?;
+    for (child, _) in from.list(path)? {
+        link_entry(from, &child, to, &copy.join(child.name()))?;
     }
-    Ok(())
+    if from.is_opaque(path)? {
+        to.set_opaque(copy, true)?;
+    }
+    to.set_mode(copy, stamp.mode)?;
+    to.set_mtime(copy, stamp.mtime)
 }
 
 /// Visits all beneath `folder`. `visit` says whether to go on into a folder.

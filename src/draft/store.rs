@@ -139,8 +139,19 @@ impl Store {
     /// Whether two files or links have the same permissions and content.
     pub fn same(&self, path: &RelPath, other: &Self, other_path: &RelPath) -> Result<bool> {
         let (Some(a), Some(b)) = (self.stamp(path)?, other.stamp(other_path)?) else { return Ok(false) };
-        let shape = |stamp: &Stamp| (stamp.kind, stamp.size, stamp.mode & PERMISSIONS);
-        if shape(&a) != shape(&b) || !matches!(a.kind, Kind::File | Kind::Link) {
+        Ok(a.mode & PERMISSIONS == b.mode & PERMISSIONS && self.same_content(path, &a, other, other_path, &b)?)
+    }
+
+    /// One that cannot be read is like no other.
+    pub fn same_content(
+        &self,
+        path: &RelPath,
+        a: &Stamp,
+        other: &Self,
+        other_path: &RelPath,
+        b: &Stamp,
+    ) -> Result<bool> {
+        if (a.kind, a.size) != (b.kind, b.size) || !matches!(a.kind, Kind::File | Kind::Link) {
             return Ok(false);
         }
         let (Ok(mut ours), Ok(mut theirs)) = (self.content(path, a.kind), other.content(other_path, a.kind)) else {
@@ -220,9 +231,21 @@ impl Store {
         self.rename_with(from, into, to, RenameFlags::empty())
     }
 
+    /// Moves an entry unless something is at `to`, and says whether it did.
+    pub fn rename_to_free(&self, from: &RelPath, into: &Self, to: &RelPath) -> Result<bool> {
+        let Err(error) = self.rename_with(from, into, to, RenameFlags::RENAME_NOREPLACE) else { return Ok(true) };
+        match error.downcast_ref::<io::Error>().and_then(io::Error::raw_os_error) {
+            Some(libc::EEXIST) => Ok(false),
+            // NFS and some FUSE file systems lack the flag.
+            Some(libc::EINVAL) if into.stamp(to)?.is_some() => Ok(false),
+            Some(libc::EINVAL) => self.rename(from, into, to).map(|()| true),
+            _ => Err(error),
+        }
+    }
+
     pub fn rename_with(&self, from: &RelPath, into: &Self, to: &RelPath, flags: RenameFlags) -> Result<()> {
         let rename = || self.tree.at(from, |a, b| Ok(into.tree.at(to, |c, d| renameat2(a, b, c, d, flags))))?;
-        let failed = || if self.ours { into.failed("write", to) } else { self.failed("replace", from) };
+        let failed = || if into.ours && !self.ours { self.failed("replace", from) } else { into.failed("write", to) };
         match rename() {
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
             result => return result.with_context(failed),

@@ -50,6 +50,15 @@ impl Change {
     }
 }
 
+/// What becomes of a folder's entries that the top layer does not have.
+#[derive(Clone, Copy, PartialEq)]
+enum Rest {
+    Kept,
+    Deleted,
+    /// A file takes the folder's place, so even its ignored entries must go.
+    Displaced,
+}
+
 pub struct Surveyor<'a> {
     pub top: &'a Store,
     pub classifier: &'a mut Classifier,
@@ -65,26 +74,25 @@ impl Surveyor<'_> {
     /// `below` runs from the highest layer down.
     pub fn over(mut self, below: &[&Store]) -> Result<Survey> {
         let mut survey = Survey::default();
-        self.folder(&RelPath::root(), below, true, false, &mut survey)?;
+        self.folder(&RelPath::root(), below, true, Rest::Kept, &mut survey)?;
         Ok(survey)
     }
 
-    /// `replaced`: whatever `top` does not have in this folder is deleted.
     fn folder(
         &mut self,
         folder: &RelPath,
         below: &[&Store],
         in_top: bool,
-        replaced: bool,
+        rest: Rest,
         survey: &mut Survey,
     ) -> Result<()> {
         let mut paths = BTreeSet::new();
-        for layer in below.iter().filter(|_| replaced).chain(in_top.then_some(&self.top)) {
+        for layer in below.iter().filter(|_| rest != Rest::Kept).chain(in_top.then_some(&self.top)) {
             paths.extend(layer.list(folder)?.into_iter().map(|(path, _)| path));
         }
         paths.into_iter().filter(|path| path.as_bytes() != b".git" && !is_too_deep(path)).try_for_each(|path| {
             let entry = if in_top { self.top.stamp(&path)? } else { None };
-            self.entry(path, entry, below, replaced, survey)
+            self.entry(path, entry, below, rest, survey)
         })
     }
 
@@ -93,7 +101,7 @@ impl Surveyor<'_> {
         path: RelPath,
         entry: Option<Stamp>,
         below: &[&Store],
-        replaced: bool,
+        rest: Rest,
         survey: &mut Survey,
     ) -> Result<()> {
         if entry.is_some_and(|entry| entry.kind != Kind::Dir && (self.is_foreign)(&path, &entry)) {
@@ -124,7 +132,7 @@ impl Surveyor<'_> {
             }
             return Ok(());
         }
-        if ignored && !(self.opens)(&path) {
+        if ignored && rest != Rest::Displaced && !(self.opens)(&path) {
             let mut files = usize::from(!is_dir);
             stack::walk(self.top, &path, &mut |_, kind| {
                 files += usize::from(kind != Kind::Dir);
@@ -140,9 +148,14 @@ impl Surveyor<'_> {
             change.implied = (old.is_none() || new.is_none()) && is_filled;
             survey.changes.push(change);
         }
-        let replaced = was_dir && (replaced || !is_dir || self.top.is_opaque(&path)?);
+        let rest = match rest {
+            _ if !was_dir => Rest::Kept,
+            _ if !is_dir && new.is_some() => Rest::Displaced,
+            Rest::Kept if !is_dir || self.top.is_opaque(&path)? => Rest::Deleted,
+            rest => rest,
+        };
         let first = survey.changes.len();
-        self.folder(&path, if was_dir { &below } else { &[] }, is_dir, replaced, survey)?;
+        self.folder(&path, if was_dir { &below } else { &[] }, is_dir, rest, survey)?;
         survey.changes[first..].iter_mut().for_each(|change| change.over_unseen |= over_unseen);
         Ok(())
     }

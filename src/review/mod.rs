@@ -1,1 +1,22 @@
-//! The gate: showing a draft, and letting it out.
+//! The gate: showing the draft, and letting it out as files, a patch, a branch or a pull request.
+
+mod apply;
+mod binary_patch;
+mod branch;
+mod commits;
+mod forge;
+mod guard;
+mod objects;
+mod patch;
+mod pending;
+mod resolve;
+mod story;
+
+pub use apply::{Applied, ApplyOptions, Held, apply, apply_run};
+pub use branch::{Publication, Published, advance_branch, publish};
+pub use commits::{Commit, Line, guest_commits};
+pub use guard::Guard;
+pub use patch::{FileStat, PatchStyle, Patches};
+pub use pending::{Hold, Item, Pending, Scope};
+pub use resolve::Resolution;
+pub use story::Story;

@@ -1,0 +1,43 @@
+//! `sandbox discard`.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Place;
+use super::report::json_paths;
+use crate::cli::{Exit, print_json, say};
+use crate::draft::{Discarded, Draft};
+use crate::text::count;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only the changes and conflicts in these files and folders
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub(super) fn run(self, draft: &Draft, place: &Place) -> Result<Exit> {
+        let tops = place.resolve(draft, &self.paths)?;
+        let discarded = if tops.is_empty() { draft.discard_all()? } else { draft.lock()?.discard(&tops)? };
+        let Discarded { paths, files, ignored, conflicts } = discarded;
+        let parts = [(files, "change"), (ignored, "ignored file"), (conflicts, "conflict")];
+        let parts: Vec<String> = parts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
+        let is_miss = !tops.is_empty() && paths.is_empty() && conflicts == 0;
+        if self.json {
+            print_json(
+                &json!({ "paths": json_paths(&paths), "changes": files, "ignored_files": ignored, "conflicts": conflicts }),
+            )?;
+        } else if is_miss {
+            say(format_args!("the draft has no change at {}", place.show_some(&tops)));
+        } else {
+            say(format_args!("discarded {}", if parts.is_empty() { "the draft".into() } else { parts.join(", ") }));
+        }
+        Ok(if is_miss { Exit::NO } else { Exit::OK })
+    }
+}

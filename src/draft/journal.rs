@@ -1,0 +1,184 @@
+//! Changing the checkout in steps that can each be taken back, whatever moment a kill chose.
+
+use std::os::fd::AsFd;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use nix::errno::Errno;
+use serde::{Deserialize, Serialize};
+
+use super::conflicts::Cause;
+use super::store::Store;
+use super::{Session, read_json, write_json};
+use crate::error::hinted;
+use crate::tree::{Kind, RelPath, Stamp};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Moves the user's file or link to the staging folder.
+    Take(Stamp),
+    /// Moves a staged file or link into the checkout.
+    Put(Stamp),
+    RemoveFolder {
+        mode: u32,
+    },
+    MakeFolder {
+        mode: u32,
+    },
+    SetMode {
+        from: u32,
+        to: u32,
+    },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub path: RelPath,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    /// The steps may have been taken in part. Recovery takes them back.
+    Applying,
+    /// All were taken, and the draft has yet to let go of them.
+    Applied,
+    /// Only the staging folder may be left to tidy.
+    Settled,
+    /// The steps are being taken back for the user, and the changes then return to the draft.
+    Undoing,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Journal {
+    pub phase: Phase,
+    /// A staging folder in the checkout, where the draft is on another file system.
+    pub beside: Option<RelPath>,
+    pub steps: Vec<Step>,
+    /// Host paths that were replaced although the guest never saw them.
+    pub unseen: Vec<RelPath>,
+}
+
+/// The name, in the staging folder, of the file that a step moves.
+pub fn slot(index: usize) -> RelPath {
+    RelPath::root().join(index.to_string())
+}
+
+/// Whether `found` is the file that `stamp` was taken of, unchanged but for having been moved.
+pub fn is_same_file(stamp: &Stamp, found: Option<Stamp>) -> bool {
+    found.is_some_and(|found| Stamp { ctime: stamp.ctime, ..found } == *stamp)
+}
+
+impl Journal {
+    pub fn read(dir: &Path) -> Result<Option<Self>> {
+        read_json(&dir.join("journal.json"))
+    }
+
+    pub fn enter(&mut self, phase: Phase, dir: &Path) -> Result<()> {
+        self.phase = phase;
+        write_json(&dir.join("journal.json"), self)
+    }
+
+    /// Picks the staging folder: `files/` in `dir` if a rename leads from there into the checkout.
+    pub fn choose_staging(&mut self, dir: &Path, host: &Store) -> Result<()> {
+        let files = Store::create(&dir.join("files"))?;
+        // The kernel compares the mounts before it looks for the name.
+        let probe = nix::fcntl::renameat(files.tree().as_fd(), "absent", host.tree().as_fd(), "absent");
+        let name = format!(".sandbox-apply-{}", crate::state::random_hex(4)?);
+        self.beside = (probe == Err(Errno::EXDEV)).then(|| RelPath::root().join(name));
+        Ok(())
+    }
+
+    pub fn staging(&self, dir: &Path, host: &Store) -> Result<Store> {
+        let Some(name) = &self.beside else { return Store::create(&dir.join("files")) };
+        if !host.is_dir(name)? {
+            host.create_dir(name, 0o700)?;
+        }
+        Ok(Store::users(host.tree().subtree(name)?))
+    }
+}
+
+impl Session {
+    pub(super) fn take_steps(&self, journal: &Journal, staging: &Store) -> Result<()> {
+        let host = &self.host;
+        for (index, Step { path, action }) in journal.steps.iter().enumerate() {
+            let raced =
+                || hinted(format!("{path} changed while the draft was being applied"), "run `sandbox apply` again");
+            match *action {
+                Action::Take(stamp) => {
+                    host.rename(path, staging, &slot(index))?;
+                    if !is_same_file(&stamp, staging.stamp(&slot(index))?) {
+                        bail!(raced());
+                    }
+                }
+                Action::Put(_) => {
+                    if !staging.rename_to_free(&slot(index), host, path)? {
+                        bail!(raced());
+                    }
+                }
+                Action::RemoveFolder { .. } => {
+                    if !host.remove_if_empty(path)? {
+                        bail!(raced());
+                    }
+                }
+                Action::MakeFolder { mode } => {
+                    host.create_dir(path, mode)?;
+                    self.give_to_owner(host, path, path)?;
+                }
+                Action::SetMode { to, .. } => host.set_mode(path, to)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes back each step that was taken, and leaves alone whatever the user has made since.
+    pub(super) fn take_steps_back(&mut self, journal: &Journal, staging: &Store) -> Result<()> {
+        for (index, Step { path, action }) in journal.steps.iter().enumerate().rev() {
+            let host = &self.host;
+            // A folder that is closed to us is one whose steps were never reached.
+            let found = host.stamp(path).unwrap_or_default();
+            let folder = found.filter(|found| found.kind == Kind::Dir);
+            match *action {
+                Action::Put(stamp) if is_same_file(&stamp, found) => host.remove(path)?,
+                Action::Take(_) if staging.stamp(&slot(index))?.is_some() => {
+                    let has_folder = found.is_none() && host.create_parents(path, host).is_ok();
+                    if !(has_folder && staging.rename_to_free(&slot(index), host, path)?) {
+                        self.set_aside(path, Cause::Interrupted, |into, name| staging.copy(&slot(index), into, name))?;
+                        staging.remove(&slot(index))?;
+                    }
+                }
+                Action::MakeFolder { .. } if folder.is_some() => drop(host.remove_if_empty(path)?),
+                Action::RemoveFolder { mode }
+                    if found.is_none() && host.is_dir(&path.parent().unwrap_or_default())? =>
+                {
+                    host.create_dir(path, mode)?;
+                    self.give_to_owner(host, path, path)?;
+                }
+                Action::SetMode { from, to } if folder.is_some_and(|folder| folder.mode == to) => {
+                    host.set_mode(path, from)?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives `store`'s `name` the owner and group that it would have had if made at `path` by the checkout's owner.
+    pub(super) fn give_to_owner(&self, store: &Store, name: &RelPath, path: &RelPath) -> Result<()> {
+        let is_itself = std::ptr::eq(store, &self.host);
+        let mut places = path.lineage().rev().skip(usize::from(is_itself)).chain([RelPath::root()]);
+        let Some(model) = places.find_map(|place| self.host.stamp(&place).ok().flatten()) else { return Ok(()) };
+        let is_root = nix::unistd::geteuid().is_root();
+        if is_root || model.kind != Kind::Dir || model.mode & libc::S_ISGID != 0 {
+            let chown = |dir: std::os::fd::BorrowedFd<'_>, name: &[u8]| {
+                let flags = nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW;
+                nix::unistd::fchownat(dir, name, is_root.then(|| model.uid.into()), Some(model.gid.into()), flags)
+            };
+            // A user who is not in the group cannot give it, and nor could their editor.
+            store.tree().at(name, chown).ok();
+        }
+        Ok(())
+    }
+}

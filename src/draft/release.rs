@@ -1,0 +1,281 @@
+//! Letting changes out of the draft into the checkout: all of them, or after any failure none.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::sys::signal::{SigSet, SigmaskHow, Signal};
+
+use super::journal::{Action, Journal, Phase, Step, is_same_file, slot};
+use super::ledger::Base;
+use super::store::{PERMISSIONS, Store};
+use super::{Change, Session, now};
+use crate::error::hinted;
+use crate::state;
+use crate::tree::{Kind, RelPath, Stamp};
+
+/// Up to this many files are synced one by one, which spares them the wait for a whole file system.
+const FEW: usize = 32;
+
+impl Session {
+    /// The record of an `apply` or `undo` that is under way: the journal, the staged `files/`, and
+    /// `returned/`, an upper layer that puts the changes back into the draft.
+    pub(super) fn open_record(&self) -> PathBuf {
+        self.draft.dir.join("applying")
+    }
+
+    /// The same, of the last `apply`.
+    pub(super) fn closed_record(&self) -> PathBuf {
+        self.draft.dir.join("applied")
+    }
+
+    /// Applies `changes`, which are in a survey's order. A deleted folder must be left empty by them.
+    pub fn release(&mut self, changes: &[&Change]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let dir = self.open_record();
+        let mut journal = Journal { phase: Phase::Applying, beside: None, steps: Vec::new(), unseen: Vec::new() };
+        let staged = self.stage(changes, &mut journal, &dir);
+        let _uninterrupted = Uninterrupted::begin();
+        let taken = staged.and_then(|staging| self.take_steps(&journal, &staging));
+        match taken.and_then(|()| journal.enter(Phase::Applied, &dir)) {
+            Ok(()) => self.recover_release(),
+            Err(error) => {
+                self.recover_release().with_context(|| format!("{error:#}"))?;
+                Err(error.context(hinted(
+                    "nothing was applied",
+                    "the checkout and the draft are as they were; deal with the cause and apply again",
+                )))
+            }
+        }
+    }
+
+    /// Does all that takes time or space, while the checkout is still untouched.
+    fn stage(&mut self, changes: &[&Change], journal: &mut Journal, dir: &Path) -> Result<Store> {
+        journal.choose_staging(dir, &self.host)?;
+        journal.enter(Phase::Applying, dir)?;
+        let (staging, returned) = (journal.staging(dir, &self.host)?, Store::create(&dir.join("returned"))?);
+        journal.unseen = changes.iter().filter(|change| change.over_unseen).map(|change| change.path.clone()).collect();
+        journal.steps = self.plan(changes)?;
+        let ignored: HashSet<&RelPath> =
+            changes.iter().filter(|change| change.ignored).map(|change| &change.path).collect();
+        let (time, is_few) = (now(), changes.len() <= FEW);
+        for (index, Step { path, action }) in journal.steps.iter_mut().enumerate() {
+            let Action::Put(stamp) = action else { continue };
+            let name = slot(index);
+            self.tree.copy(path, &staging, &name)?;
+            self.give_to_owner(&staging, &name, path)?;
+            if !ignored.contains(path) {
+                staging.set_mtime(&name, time)?;
+            }
+            if let Some(file) = is_few.then(|| staging.open(&name).ok()).flatten() {
+                file.sync_all().with_context(|| format!("cannot write {path}"))?;
+            }
+            *stamp = staging.stamp(&name)?.context("a staged file vanished")?;
+        }
+        self.prepare_return(changes, &returned)?;
+        journal.enter(Phase::Applying, dir)?;
+        if !is_few {
+            nix::unistd::syncfs(fs::File::open(staging.tree().path())?).context("cannot write the changes to disk")?;
+        }
+        fs::File::open(dir.join("journal.json"))?.sync_all()?;
+        Ok(staging)
+    }
+
+    /// Folders are opened up first and get their modes last. What goes does so from the bottom up.
+    fn plan(&self, changes: &[&Change]) -> Result<Vec<Step>> {
+        let (mut opening, mut going, mut coming, mut closing) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        for change in changes {
+            let step = |action| Step { path: change.path.clone(), action };
+            let old = if change.over_unseen { self.host.stamp(&change.path)? } else { change.old };
+            let [old_folder, new_folder] = [old, change.new].map(|side| side.filter(|stamp| stamp.kind == Kind::Dir));
+            let open = |stamp: Stamp| stamp.mode | 0o700;
+            match (old, old_folder) {
+                (_, Some(old)) => {
+                    opening.extend(
+                        (open(old) != old.mode).then(|| step(Action::SetMode { from: old.mode, to: open(old) })),
+                    );
+                    going.extend(new_folder.is_none().then(|| step(Action::RemoveFolder { mode: open(old) })));
+                }
+                (Some(old), None) => going.push(step(Action::Take(old))),
+                (None, None) => {}
+            }
+            match (change.new, new_folder) {
+                (_, Some(new)) => {
+                    let from = old_folder.map_or(open(new) & PERMISSIONS, open);
+                    let to = from & !PERMISSIONS | new.mode & PERMISSIONS;
+                    coming.extend(old_folder.is_none().then(|| step(Action::MakeFolder { mode: from })));
+                    closing.extend((from != to).then(|| step(Action::SetMode { from, to })));
+                }
+                (Some(new), None) => coming.push(step(Action::Put(new))),
+                (None, None) => {}
+            }
+        }
+        // A file that is only replaced is taken just before its successor is put, so it is never long absent.
+        let put: HashSet<RelPath> = coming.iter().map(|step| step.path.clone()).collect();
+        let (replaced, going): (Vec<_>, Vec<_>) =
+            going.into_iter().partition(|step| matches!(step.action, Action::Take(_)) && put.contains(&step.path));
+        let mut replaced = replaced.into_iter().peekable();
+        opening.extend(going.into_iter().rev());
+        for step in coming {
+            opening.extend(replaced.next_if(|taken| taken.path == step.path));
+            opening.push(step);
+        }
+        opening.extend(closing.into_iter().rev());
+        Ok(opening)
+    }
+
+    fn prepare_return(&self, changes: &[&Change], returned: &Store) -> Result<()> {
+        let mut gone: HashSet<&RelPath> = HashSet::new();
+        for Change { path, new, .. } in changes {
+            if path.parent().is_some_and(|parent| gone.contains(&parent)) {
+                gone.insert(path);
+                continue;
+            }
+            returned.create_parents(path, &self.host)?;
+            match new {
+                Some(new) if new.kind == Kind::Dir => returned.create_dir(path, new.mode)?,
+                Some(_) => self.tree.link(path, returned, path)?,
+                None => returned.create_whiteout(path)?,
+            }
+            gone.extend(new.is_none_or(|new| new.kind != Kind::Dir).then_some(path));
+        }
+        Ok(())
+    }
+
+    /// Carries an open record through to its end, forwards or backwards as its phase says.
+    pub(super) fn recover_release(&mut self) -> Result<()> {
+        let dir = self.open_record();
+        if !dir.exists() {
+            return Ok(());
+        }
+        let stuck = || {
+            hinted(
+                "cannot complete an interrupted `apply` or `undo`",
+                format!("deal with the cause and try again; the files it moved are kept in {}", dir.display()),
+            )
+        };
+        self.complete(&dir).with_context(stuck)
+    }
+
+    fn complete(&mut self, dir: &Path) -> Result<()> {
+        let Some(mut journal) = Journal::read(dir)? else { return state::remove_tree(dir) };
+        if journal.phase == Phase::Applied {
+            self.settle(&journal)?;
+            journal.enter(Phase::Settled, dir)?;
+        }
+        if journal.phase == Phase::Settled {
+            return self.close(&mut journal, dir);
+        }
+        if !journal.steps.is_empty() {
+            self.take_steps_back(&journal, &journal.staging(dir, &self.host)?)?;
+        }
+        journal.beside.iter().try_for_each(|beside| self.host.remove(beside))?;
+        if journal.phase == Phase::Undoing {
+            self.return_to_draft(&journal, dir)?;
+        } else {
+            self.excuse(&journal)?;
+        }
+        fs::remove_file(dir.join("journal.json"))?;
+        state::remove_tree(dir)
+    }
+
+    /// Makes the open record the one that `undo` reads.
+    fn close(&self, journal: &mut Journal, dir: &Path) -> Result<()> {
+        if let Some(beside) = journal.beside.clone() {
+            let (staging, files) = (journal.staging(dir, &self.host)?, Store::ours(&dir.join("files"))?);
+            let partial = RelPath::root().join("partial");
+            for (name, _) in staging.list(&RelPath::root())? {
+                if files.stamp(&name)?.is_none() {
+                    files.remove(&partial)?;
+                    staging.copy(&name, &files, &partial)?;
+                    files.rename(&partial, &files, &name)?;
+                }
+            }
+            self.host.remove(&beside)?;
+            journal.beside = None;
+            journal.enter(Phase::Settled, dir)?;
+        }
+        crate::tree::Tree::found(fs::remove_file(self.closed_record().join("journal.json")))?;
+        state::remove_tree(&self.closed_record())?;
+        Ok(fs::rename(dir, self.closed_record())?)
+    }
+
+    /// Takes out of the draft what the checkout now has.
+    fn settle(&mut self, journal: &Journal) -> Result<()> {
+        self.writable()?;
+        let paths: BTreeSet<&RelPath> = journal.steps.iter().map(|step| &step.path).collect();
+        for &path in &paths {
+            self.ledger.hidden.remove(path);
+            let folder = self.host.stamp(path).unwrap_or_default().filter(|host| host.kind == Kind::Dir);
+            let unit = self.ledger.unit_of(path).map(|(top, _)| top);
+            let drafted = self.tree.kind(path)?;
+            if unit.is_some() && drafted.is_some() {
+                self.expose(path)?;
+            }
+            match folder.filter(|_| drafted == Some(Kind::Dir)) {
+                None if drafted == Some(Kind::Dir) => {}
+                None => self.take_out(path)?,
+                Some(host) => {
+                    if unit.as_ref().map_or_else(|| self.is_output(path, true), |top| Ok(top == path))? {
+                        self.ledger.bases.insert(path.clone(), Base::Unit { ino: host.ino, since: now() });
+                    } else if unit.is_none() {
+                        self.ledger.bases.insert(path.clone(), Base::of(host));
+                    }
+                    if self.tree.is_opaque(path)? {
+                        self.make_transparent(path)?;
+                    }
+                }
+            }
+        }
+        let folders: BTreeSet<RelPath> = paths.iter().flat_map(|path| path.lineage()).collect();
+        self.excuse(journal)?;
+        for folder in folders.iter().rev() {
+            let shape = |stamp: Option<Stamp>| stamp.map(|stamp| (stamp.kind, stamp.mode & PERMISSIONS));
+            let drafted = shape(self.tree.stamp(folder)?).filter(|(kind, _)| *kind == Kind::Dir);
+            if drafted.is_some() && drafted == shape(self.host.stamp(folder)?) && !self.tree.is_opaque(folder)? {
+                self.tree.remove_if_empty(folder)?;
+            }
+        }
+        self.reconcile()?;
+        if self.survey(&|_| false)?.changes.iter().all(|change| change.ignored || change.implied) {
+            self.ledger.first_run = None;
+        }
+        self.save()
+    }
+
+    /// The journal's steps moved change times on the host. That must not pass for the user's work.
+    pub(super) fn excuse(&mut self, journal: &Journal) -> Result<()> {
+        let time = now();
+        for Step { path, action } in &journal.steps {
+            if let Some((top, _)) = self.ledger.unit_of(path) {
+                if let Some(host) = self.host.stamp(&top)? {
+                    self.ledger.bases.insert(top.clone(), Base::Unit { ino: host.ino, since: time });
+                }
+                self.ledger.applied.insert(top, time);
+            } else if let (Action::Take(_), Some(Base::Seen(seen))) = (action, self.ledger.bases.get_mut(path)) {
+                let found = self.host.stamp(path)?;
+                seen.stamp = found.filter(|_| is_same_file(&seen.stamp, found)).unwrap_or(seen.stamp);
+            }
+        }
+        self.save()
+    }
+}
+
+/// Holds off Ctrl-C and its kin for the short while in which the checkout is half changed.
+pub struct Uninterrupted(Option<SigSet>);
+
+impl Uninterrupted {
+    pub fn begin() -> Self {
+        let signals = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP, Signal::SIGQUIT]);
+        Self(signals.thread_swap_mask(SigmaskHow::SIG_BLOCK).ok())
+    }
+}
+
+impl Drop for Uninterrupted {
+    fn drop(&mut self) {
+        self.0.map(|before| before.thread_set_mask());
+    }
+}

@@ -1,0 +1,134 @@
+//! Taking back the last `apply`: the checkout is as before it, and the changes are in the draft again.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use nix::fcntl::AtFlags;
+use nix::unistd::{AccessFlags, faccessat};
+
+use super::journal::{Action, Journal, Phase, Step, is_same_file, slot};
+use super::release::Uninterrupted;
+use super::run_log::{Begun, RunLog};
+use super::store::Store;
+use super::{Session, now};
+use crate::error::hinted;
+use crate::tree::{Kind, RelPath};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Undone {
+    /// There is no `apply` to take back.
+    Nothing,
+    /// The user has changed these paths since, so nothing was touched.
+    Refused(Vec<RelPath>),
+    Restored(Vec<RelPath>),
+}
+
+impl Session {
+    pub fn undo(&mut self) -> Result<Undone> {
+        let (closed, dir) = (self.closed_record(), self.open_record());
+        let Some(mut journal) = Journal::read(&closed)? else { return Ok(Undone::Nothing) };
+        self.reconcile()?;
+        let edited = self.edited_since(&mut journal, &Store::ours(&closed.join("returned"))?)?;
+        if !edited.is_empty() {
+            return Ok(Undone::Refused(edited));
+        }
+        self.check_writable(&journal)?;
+        fs::rename(&closed, &dir)?;
+        let staged = self.stage_originals(&mut journal, &dir);
+        let _uninterrupted = Uninterrupted::begin();
+        let begun = staged.and_then(|()| journal.enter(Phase::Undoing, &dir));
+        self.recover_release().and(begun)?;
+        let paths: BTreeSet<&RelPath> = journal.steps.iter().map(|step| &step.path).collect();
+        let holders: HashSet<RelPath> = paths.iter().filter_map(|path| path.parent()).collect();
+        Ok(Undone::Restored(paths.into_iter().filter(|path| !holders.contains(path)).cloned().collect()))
+    }
+
+    /// The paths where taking a step back would destroy something of the user's.
+    fn edited_since(&self, journal: &mut Journal, returned: &Store) -> Result<Vec<RelPath>> {
+        let paths = |pick: fn(&Action) -> bool| -> HashSet<RelPath> {
+            journal.steps.iter().filter(|step| pick(&step.action)).map(|step| step.path.clone()).collect()
+        };
+        let made = paths(|action| matches!(action, Action::Put(_) | Action::MakeFolder { .. }));
+        let removed = paths(|action| matches!(action, Action::Take(_) | Action::RemoveFolder { .. }));
+        let mut edited = BTreeSet::new();
+        for Step { path, action } in &mut journal.steps {
+            let found = self.host.stamp(path)?;
+            let is_intact = match action {
+                Action::Put(stamp) => {
+                    let is_intact = is_same_file(stamp, found) || self.host.same(path, returned, path)?;
+                    *stamp = found.unwrap_or(*stamp);
+                    is_intact
+                }
+                Action::MakeFolder { .. } if removed.contains(path) => {
+                    let inside = strangers(&self.host, path, &made)?;
+                    found.is_some_and(|found| found.kind == Kind::Dir) && inside == 0
+                }
+                Action::Take(_) | Action::RemoveFolder { .. } if !made.contains(path) => {
+                    let parent = path.parent().unwrap_or_default();
+                    found.is_none() && (removed.contains(&parent) || self.host.is_dir(&parent)?)
+                }
+                _ => true,
+            };
+            edited.extend((!is_intact).then(|| path.clone()));
+        }
+        Ok(edited.into_iter().collect())
+    }
+
+    /// An undo cannot itself be taken back, so it must not run into a read-only folder halfway.
+    fn check_writable(&self, journal: &Journal) -> Result<()> {
+        let is_mode = |step: &&Step| matches!(step.action, Action::SetMode { .. });
+        let opened: HashSet<&RelPath> = journal.steps.iter().filter(is_mode).map(|step| &step.path).collect();
+        let folders: BTreeSet<RelPath> =
+            journal.steps.iter().filter(|step| !is_mode(step)).filter_map(|step| step.path.parent()).collect();
+        for folder in folders.iter().filter(|folder| !opened.contains(folder)) {
+            let access =
+                || self.host.tree().at(folder, |dir, name| faccessat(dir, name, AccessFlags::W_OK, AtFlags::empty()));
+            if self.host.is_dir(folder)? && access().is_err() {
+                bail!(hinted(format!("nothing was undone: cannot write in {folder}"), "make that folder writable"));
+            }
+        }
+        Ok(())
+    }
+
+    fn stage_originals(&self, journal: &mut Journal, dir: &Path) -> Result<()> {
+        journal.choose_staging(dir, &self.host)?;
+        journal.enter(Phase::Settled, dir)?;
+        let (files, staging) = (Store::ours(&dir.join("files"))?, journal.staging(dir, &self.host)?);
+        for (index, Step { path, action }) in journal.steps.iter().enumerate() {
+            if matches!(action, Action::Take(_)) {
+                if journal.beside.is_some() {
+                    files.copy(&slot(index), &staging, &slot(index))?;
+                    self.give_to_owner(&staging, &slot(index), path)?;
+                }
+                // What was built from the applied version must not look newer than the restored one.
+                staging.set_mtime(&slot(index), now()).with_context(|| format!("cannot restore {path}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn return_to_draft(&mut self, journal: &Journal, dir: &Path) -> Result<()> {
+        self.excuse(journal)?;
+        // The draft's version must not look older than what the host has built meanwhile.
+        let returned = Store::ours(&dir.join("returned"))?;
+        for step in journal.steps.iter().filter(|step| matches!(step.action, Action::Put(_))) {
+            if returned.stamp(&step.path)?.is_some() && !self.is_output(&step.path, false)? {
+                returned.set_mtime(&step.path, now())?;
+            }
+        }
+        let begun = Begun { start: now(), hidden: journal.unseen.iter().cloned().collect(), ..Begun::default() };
+        self.absorb(&returned, &RunLog { begun, ..RunLog::default() }, &[])
+    }
+}
+
+/// How many entries beneath `folder` are not among `known`.
+fn strangers(host: &Store, folder: &RelPath, known: &HashSet<RelPath>) -> Result<usize> {
+    let mut count = 0;
+    super::stack::walk(host, folder, &mut |path, _| {
+        count += usize::from(!known.contains(path));
+        Ok(count == 0)
+    })?;
+    Ok(count)
+}

@@ -1,0 +1,174 @@
+//! Committing the draft to a branch, without touching the working tree or the index.
+
+use anyhow::{Context, Result, bail};
+
+use super::commits::{GuestRepository, answer};
+use super::forge::Remote;
+use super::objects::{Maker, raw_changes};
+use super::{Guard, Held, Hold, Line, Pending, Scope};
+use crate::checkout::output;
+use crate::draft::{Change, Draft};
+use crate::error::hinted;
+use crate::text::GuestText;
+use crate::tree::RelPath;
+
+#[derive(Clone, Debug, Default)]
+pub struct Publication {
+    /// Without one, the name comes from the content, so that a second call picks the same.
+    pub branch: Option<String>,
+    /// For the commit that holds what the guest left uncommitted. Its first line is the pull request's title.
+    pub message: String,
+    /// Which uncommitted changes go in.
+    pub scope: Scope,
+    pub accept: bool,
+    /// A line of the guest's commits to take by itself, in place of the current one and the files.
+    pub from: Option<String>,
+    pub push: bool,
+    /// The body of a pull request to open. It implies `push`.
+    pub pull_request: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Published {
+    /// `None` if there was nothing to commit, or the guest's commits change something that is held.
+    pub branch: Option<String>,
+    pub commit: Option<String>,
+    /// How many of the guest's own commits the branch has.
+    pub guest_commits: usize,
+    pub held: Vec<Held>,
+    /// The pull request's address.
+    pub url: Option<String>,
+}
+
+/// Makes the branch, and pushes it if asked. Doing so again with the same draft changes nothing.
+pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
+    let checkout = draft.checkout();
+    let git = checkout.git()?;
+    if let Some(name) = &wish.branch {
+        let is_sound = !name.starts_with('-')
+            && name != "HEAD"
+            && output(&mut git.reader(["check-ref-format", &format!("refs/heads/{name}")])?).is_ok();
+        anyhow::ensure!(is_sound, "`{}` is not a valid branch name", GuestText::new(name));
+    }
+    let remote = (wish.push || wish.pull_request.is_some()).then(|| Remote::of(checkout, &git)).transpose()?;
+    let forge = remote.as_ref().filter(|_| wish.pull_request.is_some()).map(Remote::forge).transpose()?;
+    let adapt: fn(Guard) -> Guard = if remote.is_some() { Guard::for_push } else { |guard| guard };
+    let mut session = draft.lock()?;
+    let mut pending =
+        if wish.from.is_some() { Pending::default() } else { Pending::guarded_by(&mut session, &wish.scope, adapt)? };
+    pending.require_each(&wish.scope)?;
+    pending.waive(wish.accept, false);
+    let snapshot = session.into_snapshot()?;
+    let maker = Maker { git: &git, snapshot: &snapshot };
+    let head = maker.resolve("HEAD")?;
+
+    let guest = GuestRepository::open(&snapshot)?;
+    let line = pick_line(guest.as_ref(), wish)?;
+    if let Some((guest, line)) = guest.as_ref().zip(line) {
+        guest.fetch(line)?;
+        let held = if wish.accept {
+            Vec::new()
+        } else {
+            maker.risks(&line.tip, head.as_deref(), &adapt(Guard::new(checkout)?))?
+        };
+        if !held.is_empty() {
+            return Ok(Published { held, ..Published::default() });
+        }
+    }
+    for item in pending.items.iter_mut().filter(|item| item.hold.is_none()) {
+        let is_repository =
+            |folder: RelPath| snapshot.host.stamp(&folder.join(".git")).is_ok_and(|found| found.is_some());
+        item.hold = item.change.path.lineage().any(is_repository).then_some(Hold::Submodule);
+    }
+    let parent = line.map(|line| line.tip.clone()).or(head.clone());
+    let changes: Vec<&Change> =
+        pending.items.iter().filter(|item| item.hold.is_none()).map(|item| &item.change).collect();
+    let (tree, is_new) = maker.tree(parent.as_deref(), &changes)?;
+    let mut published = Published {
+        held: pending.held(),
+        guest_commits: line.map_or(0, |line| line.commits.len()),
+        ..Published::default()
+    };
+    if !is_new && line.is_none() {
+        return Ok(published);
+    }
+
+    let name = wish.branch.clone().unwrap_or_else(|| format!("sandbox/{}", &tree[..8]));
+    let reference = format!("refs/heads/{name}");
+    let local = maker.resolve(&reference)?;
+    let pushed = remote.as_ref().map(|remote| remote.fetch_tip(&git, &reference)).transpose()?.flatten();
+    let commit = match local.clone().or(pushed.clone()) {
+        Some(existing)
+            if maker.resolve(&format!("{existing}^{{tree}}"))?.as_ref() == Some(&tree)
+                && (local.is_none() || maker.descends(&existing, parent.as_deref())?) =>
+        {
+            existing
+        }
+        Some(_) => bail!(hinted(
+            format!("the branch {name} exists, and holds something else"),
+            "pick another name, or delete that branch"
+        )),
+        None if is_new => maker.commit(&tree, parent.as_deref(), &wish.message)?,
+        None => parent.context("there is nothing to commit")?,
+    };
+    if local.is_none() {
+        output(&mut git.command(["update-ref", "-m", "sandbox apply", &reference, &commit, ""])?)?;
+    }
+    if let Some(remote) = remote.as_ref().filter(|_| pushed.as_ref() != Some(&commit)) {
+        remote.push(&git, &commit, &reference)?;
+    }
+    if let (Some(remote), Some(forge), Some(body)) = (&remote, forge, &wish.pull_request) {
+        let title = wish.message.lines().next().unwrap_or(&name);
+        published.url = Some(forge.request(&name, &remote.base(&git)?, title, body)?);
+    }
+    Ok(Published { branch: Some(name), commit: Some(commit), ..published })
+}
+
+fn pick_line<'a>(guest: Option<&'a GuestRepository>, wish: &Publication) -> Result<Option<&'a Line>> {
+    let mut lines = guest.into_iter().flat_map(|guest| &guest.lines);
+    let Some(name) = &wish.from else {
+        // Commits come out whole, so they would bring more than the paths that were named.
+        return Ok(lines.find(|line| line.is_current && wish.scope.paths.iter().all(RelPath::is_root)));
+    };
+    let unknown =
+        || hinted(format!("the sandbox has no commits on `{}`", GuestText::new(name)), "`sandbox status` lists them");
+    lines.find(|line| line.name == *name).with_context(unknown).map(Some)
+}
+
+/// Moves the host's current branch and index up to the guest's commits on it, for runs whose files are
+/// already in the checkout. Does nothing unless that is a fast-forward that changes no guarded file.
+pub fn advance_branch(draft: &Draft) -> Result<Published> {
+    let snapshot = draft.lock()?.into_snapshot()?;
+    let Some(guest) = GuestRepository::open(&snapshot)? else { return Ok(Published::default()) };
+    let git = draft.checkout().git()?;
+    let maker = Maker { git: &git, snapshot: &snapshot };
+    let branch = answer(&mut git.reader(["symbolic-ref", "-q", "HEAD"])?).unwrap_or_default();
+    let is_hosts = |line: &&Line| line.is_current && branch.strip_prefix("refs/heads/") == Some(&line.name);
+    let Some(line) = guest.lines.iter().find(is_hosts) else { return Ok(Published::default()) };
+    guest.fetch(line)?;
+    let head = maker.resolve("HEAD")?;
+    let held = maker.risks(&line.tip, head.as_deref(), &Guard::new(draft.checkout())?)?;
+    if !held.is_empty() || !maker.descends(&line.tip, head.as_deref())? {
+        return Ok(Published { held, ..Published::default() });
+    }
+    // Only the paths that the commits change are set, so what the user has staged elsewhere stays.
+    let mut entries = Vec::new();
+    for (path, mode, id) in raw_changes(&maker.difference(head.as_deref(), &line.tip)?) {
+        entries.extend([format!("{mode} {id}\t").as_bytes(), path.as_bytes(), b"\0"].concat());
+    }
+    maker.feed(&mut git.command(["update-index", "-z", "--index-info"])?, &entries)?;
+    output(&mut git.command([
+        "update-ref",
+        "-m",
+        "sandbox: fast-forward",
+        &branch,
+        &line.tip,
+        &head.unwrap_or_default(),
+    ])?)?;
+    Ok(Published {
+        branch: Some(line.name.clone()),
+        commit: Some(line.tip.clone()),
+        guest_commits: line.commits.len(),
+        ..Published::default()
+    })
+}

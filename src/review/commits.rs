@@ -1,0 +1,172 @@
+//! The commits that guests made. Their git folder is hostile: refs are read as text, and objects are
+//! lent to a scratch repository of ours, from which the host fetches them with every check on.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use bstr::ByteSlice;
+
+use crate::checkout::{Git, GitDirs, output};
+use crate::draft::{Snapshot, Store};
+use crate::error::hinted;
+use crate::tree::{Kind, RelPath};
+
+const LARGEST_REF_FILE: u64 = 16 << 20;
+const MOST_LINES: usize = 100;
+const MOST_COMMITS: &str = "--max-count=1000";
+
+#[derive(Clone, Debug)]
+pub struct Commit {
+    pub id: String,
+    /// The guest's words.
+    pub subject: Vec<u8>,
+}
+
+/// A branch of the guest's, or a detached or set-aside `HEAD`, with commits that the host lacks.
+#[derive(Clone, Debug)]
+pub struct Line {
+    pub name: String,
+    /// Whether the guest has it checked out.
+    pub is_current: bool,
+    pub tip: String,
+    /// Newest first.
+    pub commits: Vec<Commit>,
+}
+
+pub fn guest_commits(snapshot: &Snapshot) -> Result<Vec<Line>> {
+    Ok(GuestRepository::open(snapshot)?.map(|guest| guest.lines).unwrap_or_default())
+}
+
+pub(super) struct GuestRepository {
+    dir: PathBuf,
+    host: Git,
+    pub lines: Vec<Line>,
+}
+
+/// A command's output as one trimmed line.
+pub(super) fn answer(command: &mut Command) -> Result<String> {
+    Ok(output(command)?.trim_ascii().to_str_lossy().into())
+}
+
+impl GuestRepository {
+    /// `None` if no guest has moved a ref.
+    pub fn open(snapshot: &Snapshot) -> Result<Option<Self>> {
+        let checkout = snapshot.draft().checkout();
+        let Some(dirs) = &checkout.git else { return Ok(None) };
+        let (tips, current) = read_tips(&snapshot.tree, dirs)?;
+        if tips.is_empty() {
+            return Ok(None);
+        }
+        let mut guest = Self { dir: snapshot.scratch().join("guest.git"), host: checkout.git()?, lines: Vec::new() };
+        let known = answer(&mut guest.host.reader(["rev-parse", "--branches", "--tags", "--remotes"])?)?;
+        let head = answer(&mut guest.host.reader(["rev-parse", "--verify", "-q", "HEAD"])?).unwrap_or_default();
+        let known: std::collections::BTreeSet<&str> = known.lines().chain(head.lines()).collect();
+        let mut tips: Vec<_> = tips.into_iter().filter(|(_, tip)| !known.contains(tip.as_str())).collect();
+        tips.sort_by_key(|(name, _)| Some(name) != current.as_ref());
+        if tips.is_empty() {
+            return Ok(None);
+        }
+        guest.build(&snapshot.tree, dirs)?;
+        let exclusions = guest.dir.join("known");
+        fs::write(&exclusions, known.iter().map(|id| format!("^{id}\n")).collect::<String>())?;
+        for (name, tip) in tips.into_iter().take(MOST_LINES) {
+            let mut log =
+                guest.git(["rev-list", MOST_COMMITS, "--format=%H %s", &format!("{tip}^{{commit}}"), "--stdin"])?;
+            // A ref that leads nowhere has nothing to bring out.
+            let log = output(log.stdin(fs::File::open(&exclusions)?)).unwrap_or_default();
+            let entries = log.lines().filter_map(|line| line.split_once_str(" ")).filter(|(id, _)| is_id(id));
+            let commits: Vec<_> =
+                entries.map(|(id, subject)| Commit { id: id.to_str_lossy().into(), subject: subject.into() }).collect();
+            if let Some(tip) = commits.first().map(|commit| commit.id.clone()) {
+                guest.lines.push(Line { is_current: Some(&name) == current.as_ref(), name, tip, commits });
+            }
+        }
+        Ok(Some(guest))
+    }
+
+    fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<Command> {
+        let mut command = self.host.reader(args)?;
+        command.env("GIT_DIR", &self.dir).env_remove("GIT_WORK_TREE").current_dir(&self.dir);
+        Ok(command)
+    }
+
+    /// Takes loose objects and packs, and nothing that could steer git: no alternates, graphs or config.
+    fn build(&self, tree: &Store, host: &GitDirs) -> Result<()> {
+        crate::state::remove_tree(&self.dir)?;
+        let scratch = Store::create(&self.dir)?;
+        let format = answer(&mut self.host.reader(["rev-parse", "--show-object-format"])?)?;
+        output(&mut self.git(["init", "-q", "--bare", "--template=", &format!("--object-format={format}")])?)?;
+        fs::write(self.dir.join("objects/info/alternates"), format!("{}/objects\n", host.common.display()))?;
+        fs::copy(host.common.join("shallow"), self.dir.join("shallow")).ok();
+        for (folder, _) in tree.list(&RelPath::root().join(".git/objects"))? {
+            for (path, _) in tree.list(&folder)?.into_iter().filter(|(_, kind)| *kind == Kind::File) {
+                let name = path.name();
+                let is_loose = folder.name().len() == 2 && is_id(&[folder.name(), name].concat());
+                let is_pack = folder.name() == b"pack" && (name.ends_with(b".pack") || name.ends_with(b".idx"));
+                if is_loose || is_pack {
+                    let copy = RelPath::root().join("objects").join(folder.name()).join(name);
+                    scratch.create_parents(&copy, &scratch)?;
+                    tree.link(&path, &scratch, &copy)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Brings a line's objects into the host's repository, and changes no ref there.
+    pub fn fetch(&self, line: &Line) -> Result<()> {
+        const REF: &str = "refs/heads/line";
+        let checks = ["-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always"];
+        let fetch = || {
+            output(&mut self.git(["update-ref", REF, &line.tip])?)?;
+            let mut fetch = self.host.command(checks)?;
+            output(fetch.args(["fetch", "-q", "--no-tags", "--no-write-fetch-head"]).arg(&self.dir).arg(REF))
+        };
+        let unsound =
+            || hinted("git refuses the commits made in the sandbox", "`sandbox apply` still brings out the files");
+        fetch().map(drop).with_context(unsound)
+    }
+}
+
+fn is_id(text: &[u8]) -> bool {
+    matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// The refs that guests wrote, by short name, and the name of the one that is checked out.
+fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, Option<String>)> {
+    let top = RelPath::root().join(".git");
+    let text = |path: &RelPath| -> Result<Option<Vec<u8>>> {
+        let file = tree.stamp(path)?.filter(|stamp| stamp.kind == Kind::File);
+        file.map_or(Ok(None), |stamp| tree.read(path, &stamp, LARGEST_REF_FILE))
+    };
+    let short = |name: &[u8]| {
+        let name = name.to_str().ok()?;
+        name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/sandbox/")).map(String::from)
+    };
+    let mut tips = BTreeMap::new();
+    let mut note = |name: Option<String>, id: &[u8]| {
+        tips.extend(name.filter(|_| is_id(id)).zip(id.to_str().ok().map(String::from)))
+    };
+    for (id, name) in
+        text(&top.join("packed-refs"))?.unwrap_or_default().lines().filter_map(|line| line.split_once_str(" "))
+    {
+        note(short(name), id);
+    }
+    let mut folders = vec![top.join("refs/heads"), top.join("refs/sandbox")];
+    while let Some(folder) = folders.pop() {
+        for (path, kind) in tree.list(&folder)? {
+            match kind {
+                Kind::Dir => folders.push(path),
+                _ => note(short(&path.as_bytes()[b".git/".len()..]), text(&path)?.unwrap_or_default().trim_ascii()),
+            }
+        }
+    }
+    let own_head = text(&top.join("HEAD"))?;
+    note(Some("HEAD".into()), own_head.as_deref().unwrap_or_default().trim_ascii());
+    let head = own_head.or_else(|| fs::read(host.own.join("HEAD")).ok()).unwrap_or_default();
+    Ok((tips, head.trim_ascii().strip_prefix(b"ref: ").map_or(Some("HEAD".into()), short)))
+}

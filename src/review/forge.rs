@@ -1,0 +1,194 @@
+//! Pushing a branch to the checkout's remote, and opening a pull request with the user's `gh` or `glab`.
+
+use std::io::{Seek, Write};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use super::commits::answer;
+use crate::checkout::{Checkout, Git, host_program, output};
+use crate::error::hinted;
+use crate::text::GuestText;
+
+pub struct Remote {
+    /// As the config has it. git applies the user's rewrites itself.
+    url: String,
+    /// The same for fetching, which names the repository when the push address is another.
+    home: String,
+    /// The branch on the remote that the current one follows, or else shares a name with.
+    upstream: String,
+    root: PathBuf,
+}
+
+/// A repository on GitHub or GitLab.
+pub struct Forge {
+    tool: &'static str,
+    host: String,
+    project: String,
+    root: PathBuf,
+}
+
+impl Remote {
+    /// The one that `git push` would use.
+    pub fn of(checkout: &Checkout, git: &Git) -> Result<Self> {
+        let setting = |key: String| answer(&mut git.reader(["config", "--get", &key]).ok()?).ok();
+        let head = answer(&mut git.reader(["symbolic-ref", "-q", "HEAD"])?).unwrap_or_default();
+        let branch = head.strip_prefix("refs/heads/").unwrap_or_default();
+        let keys =
+            [format!("branch.{branch}.pushRemote"), "remote.pushDefault".into(), format!("branch.{branch}.remote")];
+        let name = keys.into_iter().filter_map(setting).find(|name| name != ".").unwrap_or_else(|| "origin".into());
+        let missing = || {
+            hinted(
+                format!("the checkout has no remote `{}` to push to", GuestText::new(&name)),
+                "add one with `git remote add origin URL`",
+            )
+        };
+        let home = setting(format!("remote.{name}.url")).with_context(missing)?;
+        let url = setting(format!("remote.{name}.pushurl")).unwrap_or_else(|| home.clone());
+        let real = answer(&mut git.reader(["remote", "get-url", "--push", "--", &name])?)?;
+        let place = checkout.root.join(real.strip_prefix("file://").unwrap_or(&real)).canonicalize();
+        if place.is_ok_and(|place| place.starts_with(&checkout.root)) {
+            bail!(hinted(
+                "the remote lies inside the checkout, and a push would run its hooks",
+                "push to a repository elsewhere"
+            ));
+        }
+        let upstream = setting(format!("branch.{branch}.merge")).unwrap_or(head);
+        Ok(Self { url, home, upstream, root: checkout.root.clone() })
+    }
+
+    fn list(&self, git: &Git, names: &[&str]) -> Result<Vec<(String, String)>> {
+        let listing = answer(git.command(["ls-remote", "--symref", "--", &self.url])?.args(names))?;
+        Ok(listing
+            .lines()
+            .filter_map(|line| line.split_once('\t'))
+            .map(|(value, name)| (value.into(), name.into()))
+            .collect())
+    }
+
+    /// The commit that the remote has at `reference`, fetched so that it can be looked at.
+    pub fn fetch_tip(&self, git: &Git, reference: &str) -> Result<Option<String>> {
+        let is_tip =
+            |(id, name): &(String, String)| name == reference && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let Some((id, _)) = self.list(git, &[reference])?.into_iter().find(is_tip) else { return Ok(None) };
+        output(&mut git.command(["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--", &self.url, reference])?)?;
+        Ok(Some(id))
+    }
+
+    pub fn push(&self, git: &Git, commit: &str, reference: &str) -> Result<()> {
+        output(&mut git.command([
+            "push",
+            "-q",
+            "--no-follow-tags",
+            "--",
+            &self.url,
+            &format!("{commit}:{reference}"),
+        ])?)
+        .map(drop)
+    }
+
+    /// The branch to merge into: the current one if the remote has it, or else the remote's default.
+    pub fn base(&self, git: &Git) -> Result<String> {
+        let listing = self.list(git, &["HEAD", &self.upstream])?;
+        let current = listing.iter().map(|(_, name)| name.as_str()).find(|name| *name == self.upstream);
+        let default =
+            listing.iter().filter(|(_, name)| name == "HEAD").find_map(|(value, _)| value.strip_prefix("ref: "));
+        let base = current.or(default).and_then(|name| name.strip_prefix("refs/heads/"));
+        Ok(base.context("the remote has no branch to merge into")?.into())
+    }
+
+    pub fn forge(&self) -> Result<Forge> {
+        let elsewhere =
+            || hinted("the remote is not a repository on GitHub or GitLab", "use --branch, and push that yourself");
+        let (host, project) = locate(&self.home).with_context(elsewhere)?;
+        let knows_host = || output(host_program("gh", Some(&self.root))?.args(["auth", "status", "--hostname", &host]));
+        let tool =
+            if host.contains("github") || !host.contains("gitlab") && knows_host().is_ok() { "gh" } else { "glab" };
+        host_program(tool, Some(&self.root)).with_context(|| format!("cannot open a pull request on {host}"))?;
+        Ok(Forge { tool, host, project, root: self.root.clone() })
+    }
+}
+
+/// The host and the project's path in a remote's address.
+fn locate(address: &str) -> Option<(String, String)> {
+    let url = match address.split_once(':')? {
+        (_, rest) if rest.starts_with("//") => url::Url::parse(address),
+        (host, path) => url::Url::parse(&format!("ssh://{host}/{path}")),
+    };
+    let url = url.ok()?;
+    let port =
+        url.port().filter(|_| url.scheme().starts_with("http")).map(|port| format!(":{port}")).unwrap_or_default();
+    let path = url.path().trim_matches('/');
+    let project = path.strip_suffix(".git").unwrap_or(path);
+    let host = url.host_str().filter(|host| !host.starts_with('-') && project.contains('/'))?;
+    Some((format!("{host}{port}"), project.into()))
+}
+
+impl Forge {
+    /// The address of the request that merges `branch` into `base`, which is opened unless there is one.
+    ///
+    /// Both tools' `api` verbs are used, since their others run git in the checkout.
+    pub fn request(&self, branch: &str, base: &str, title: &str, body: &str) -> Result<String> {
+        let encode = |text| utf8_percent_encode(text, NON_ALPHANUMERIC).to_string();
+        let (requests, query, new, address) = if self.tool == "gh" {
+            let owner = self.project.split('/').next().unwrap_or_default();
+            let query = format!("state=all&head={}%3A{}", encode(owner), encode(branch));
+            (
+                format!("repos/{}/pulls", self.project),
+                query,
+                json!({ "head": branch, "base": base, "title": title, "body": body }),
+                "html_url",
+            )
+        } else {
+            let new = json!({ "source_branch": branch, "target_branch": base, "title": title, "description": body });
+            (
+                format!("projects/{}/merge_requests", encode(&self.project)),
+                format!("source_branch={}", encode(branch)),
+                new,
+                "web_url",
+            )
+        };
+        let open = || {
+            let found = self.call(&format!("{requests}?{query}"), None)?.get(0).cloned();
+            let request = found.map_or_else(|| self.call(&requests, Some(&new)), Ok)?;
+            request[address].as_str().map(String::from).context("the answer names no address")
+        };
+        let hint = format!("check `{} auth status`, then run the same command again", self.tool);
+        open().with_context(|| hinted(format!("pushed {branch}, but cannot open the pull request"), hint))
+    }
+
+    fn call(&self, endpoint: &str, input: Option<&Value>) -> Result<Value> {
+        let mut command = host_program(self.tool, Some(&self.root))?;
+        command.args(["api", "--hostname", &self.host, endpoint]);
+        if let Some(input) = input {
+            let mut file = tempfile::tempfile()?;
+            file.write_all(input.to_string().as_bytes())?;
+            file.rewind()?;
+            command
+                .args(["--method", "POST", "--header", "Content-Type: application/json", "--input", "-"])
+                .stdin(file);
+        }
+        serde_json::from_slice(&output(&mut command)?).with_context(|| format!("{} gave no JSON", self.tool))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::locate;
+
+    #[test]
+    fn each_form_of_address_names_its_host_and_project() {
+        let forms = [
+            "git@forge.test:a/b.git",
+            "ssh://git@forge.test:22/a/b.git",
+            "https://me:pw@forge.test/a/b/",
+            "forge.test:/a/b",
+        ];
+        for address in forms {
+            assert_eq!(locate(address), Some(("forge.test".into(), "a/b".into())), "{address}");
+        }
+        assert_eq!(["/srv/a/b.git", "file:///srv/a/b", "../b"].map(locate), [None, None, None]);
+    }
+}

@@ -1,0 +1,67 @@
+//! Ending conflicts: by a three-way merge, or in favour of the version that was set aside.
+
+use anyhow::Result;
+use similar::TextMerge;
+
+use super::patch::is_text;
+use crate::draft::{Cause, Conflict, LARGEST_BASE, PERMISSIONS, Session, Store};
+use crate::tree::{Kind, RelPath, Stamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Resolution {
+    #[default]
+    Keep,
+    Merge,
+    Overwrite,
+}
+
+/// Puts each conflict that `how` can end back into the draft. Gives the files left with conflict markers.
+pub fn resolve(session: &mut Session, conflicts: &[Conflict], how: Resolution) -> Result<Vec<RelPath>> {
+    let mut marked = Vec::new();
+    for conflict in conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep) {
+        match how {
+            Resolution::Keep => {}
+            Resolution::Overwrite => drop(session.reinstate(conflict, None)?),
+            Resolution::Merge => {
+                let Some(merged) = merge(session, conflict)? else { continue };
+                if session.reinstate(conflict, Some((&merged.content, merged.mode)))? && merged.has_markers {
+                    marked.push(conflict.path.clone());
+                }
+            }
+        }
+    }
+    Ok(marked)
+}
+
+struct Merged {
+    content: Vec<u8>,
+    mode: u32,
+    has_markers: bool,
+}
+
+/// `None` unless both sides are text files.
+fn merge(session: &mut Session, conflict: &Conflict) -> Result<Option<Merged>> {
+    let text = |store: &Store, path: &RelPath, stamp: Stamp| -> Result<Option<Vec<u8>>> {
+        Ok(store.read(path, &stamp, LARGEST_BASE)?.filter(|bytes| stamp.kind == Kind::File && is_text(bytes)))
+    };
+    let (path, kept) = (&conflict.path, Store::ours(&conflict.dir)?);
+    let base = match kept.stamp(&Conflict::base())? {
+        Some(stamp) => text(&kept, &Conflict::base(), stamp)?,
+        // The result goes through the draft, so an untracked file, which may be a secret, is not blended in.
+        None => (session.host().stamp(path)?.is_none() || session.classifier().is_tracked(path)?).then(Vec::new),
+    };
+    let Some((store, current)) = session.view(path)? else { return Ok(None) };
+    let (Some(base), Some(ours), Some(theirs)) =
+        (base, text(store, path, current)?, text(&kept, &Conflict::version(), conflict.stamp)?)
+    else {
+        return Ok(None);
+    };
+    let mut merge = TextMerge::from_lines(&base[..], &ours[..], &theirs[..]);
+    let (ours, theirs) =
+        if conflict.cause == Cause::OtherRun { ("later run", "earlier run") } else { ("yours", "sandbox") };
+    merge.labels("base", ours, theirs);
+    let mut content = Vec::new();
+    merge.to_writer(&mut content)?;
+    let mode = if conflict.base_mode == Some(current.mode) { conflict.stamp.mode } else { current.mode };
+    Ok(Some(Merged { content, mode: mode & PERMISSIONS, has_markers: merge.is_conflicted() }))
+}
