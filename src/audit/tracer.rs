@@ -14,7 +14,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr};
 
 use super::points::{self, Decoder, HANDSHAKE, Point};
+use crate::sys;
 
+const SOCKET: &str = "trace.sock";
 /// Above what a socket's default buffer lets gVisor send. Untouched pages cost nothing.
 const LARGEST_MESSAGE: usize = 4 << 20;
 /// More messages than that buffer holds, so that a drain gets all that was sent before it, and still ends.
@@ -42,16 +44,17 @@ struct Reader {
 }
 
 impl Tracer {
-    /// `folder` is private, out of the guest's sight, and has a path short enough for a socket.
+    /// `folder` is private, out of the guest's sight, and runsc's working folder: a socket's path must be short.
     pub fn listen(folder: &Path) -> Result<Self> {
-        let (address, config) = (folder.join("trace.sock"), folder.join("trace.json"));
+        let (address, config) = (folder.join(SOCKET), folder.join("trace.json"));
         let reader = Reader { buffer: vec![0; LARGEST_MESSAGE], decoder: Decoder::default(), sink: Box::new(drop) };
         let shared = Arc::new(Shared { socket: OnceLock::new(), reader: Mutex::new(reader) });
         let start = || -> Result<()> {
             let listener = socket::socket(AddressFamily::Unix, SockType::SeqPacket, SockFlag::SOCK_CLOEXEC, None)?;
-            socket::bind(listener.as_raw_fd(), &UnixAddr::new(&address)?)?;
+            let folder = fs::File::open(folder)?;
+            socket::bind(listener.as_raw_fd(), &UnixAddr::new(&sys::fd_path(&folder).join(SOCKET))?)?;
             socket::listen(&listener, Backlog::new(1)?)?;
-            fs::write(&config, points::session(address.to_str().context("its path is not UTF-8")?).to_string())?;
+            fs::write(&config, points::session(SOCKET).to_string())?;
             let shared = shared.clone();
             // If the handshake fails, so does runsc, and nothing runs.
             std::thread::Builder::new().spawn(move || shared.serve(listener.into()))?;

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::Flags;
 use crate::cli::{Context, Exit, print, print_json, say};
 use crate::config::{Loaded, Reason, Trust, Withheld};
+use crate::limits;
 use crate::policy::{Entry, Key, Origin, Policy, WriteMode};
 use crate::text::GuestText;
 
@@ -65,6 +66,7 @@ fn in_plain_words(policy: &Policy) -> Vec<String> {
     lines.extend(network.publish.iter().map(|port| format!("can be reached from this machine on {port}")));
     lines.extend(network.secret.iter().map(|grant| format!("can use, but never holds, the secret {grant}")));
     lines.push("gets only the variables listed below".into());
+    lines.push(format!("is held to the limits below by {}", limits::enforcement()));
     lines
 }
 
@@ -155,6 +157,7 @@ fn as_json(loaded: &Loaded) -> Value {
     };
     json!({
         "version": 1,
+        "enforcement": limits::enforcement(),
         "profile": origins.profile,
         "settings": entries(origins.settings.entries()),
         "checkout_file": origins.checkout_file.as_ref().map(|(path, trust)| json!({ "path": path, "trust": trust })),
