@@ -1,1 +1,46 @@
 //! Messages between the guest's relay and the host's proxy.
+
+mod pump;
+
+use std::net::{Ipv4Addr, SocketAddr};
+
+use serde::{Deserialize, Serialize};
+
+pub use pump::join_streams;
+
+/// The made-up addresses of names are the /16 that starts here.
+pub const NAMES: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 0);
+pub const NAME_SERVER: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
+
+/// Connections that can be open at once, in both directions together.
+pub const MOST_CONNECTIONS: usize = 2048;
+
+/// What the relay listens on. It holds no policy: the host decides about every connection.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Config {
+    /// Ports that names are expected to be reached on.
+    pub ports: Vec<u16>,
+    /// Addresses that are reached without a lookup.
+    pub addresses: Vec<SocketAddr>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToProxy {
+    /// A DNS question, which the relay has answered itself.
+    Lookup { name: String, record: String },
+    /// Each is answered, in order, by [`ToRelay::Accepted`] or [`ToRelay::Busy`].
+    Connect { host: String, port: u16 },
+    /// A packet for an address that nothing relays, which the relay has turned back.
+    TurnedBack { to: SocketAddr, udp: bool },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToRelay {
+    /// Comes with the socket for the connection's bytes.
+    Accepted,
+    Busy,
+    /// A connection to a published port. Comes with its socket.
+    Inbound {
+        port: u16,
+    },
+}

@@ -1,1 +1,152 @@
-//! DNS and the TCP relay inside the guest.
+//! The guest's way out: DNS answers with made-up addresses, and connections to those go to the host by name.
+
+mod dead_end;
+mod dns;
+mod stack;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::fd::OwnedFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use nix::sys::socket::{getsockopt, setsockopt, sockopt};
+use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::runtime::{Builder, Handle};
+use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock};
+
+use crate::sys;
+use crate::wire::Channel;
+use crate::wire::net::{ToProxy, ToRelay, join_streams};
+pub use stack::{Sockets, open};
+
+/// How long the end of a run waits for bytes that the host is slow to take.
+const SETTLE: Duration = Duration::from_secs(1);
+
+/// The stack forgets a reused address pair after two idle minutes. A probe keeps it in mind.
+const KEEPALIVE_SECONDS: u32 = 45;
+
+static RELAY: OnceLock<Arc<Relay>> = OnceLock::new();
+
+/// A client, and its claim on the end of the run.
+type Waiting = (TcpStream, OwnedRwLockReadGuard<()>);
+
+struct Relay {
+    host: Channel<ToProxy, ToRelay>,
+    runtime: Handle,
+    names: Mutex<dns::Names>,
+    /// Clients whose `Connect` the host has yet to answer, in order.
+    waiting: mpsc::Sender<Waiting>,
+    /// Held for reading by each connection that has more to send.
+    sending: Arc<RwLock<()>>,
+    /// Whether a client could have connected.
+    is_in_use: AtomicBool,
+}
+
+/// Serves on two threads, which sleep while nothing happens.
+pub fn start(socket: OwnedFd, sockets: Sockets) -> Result<()> {
+    let runtime = Builder::new_current_thread().enable_all().build().context("cannot start the guest's relay")?;
+    let (waiting, answered) = mpsc::channel();
+    let relay = Arc::new(Relay {
+        host: Channel::new(socket),
+        runtime: runtime.handle().clone(),
+        names: Mutex::default(),
+        waiting,
+        sending: Arc::default(),
+        is_in_use: AtomicBool::new(!sockets.direct.is_empty()),
+    });
+    RELAY.get_or_init(|| relay.clone());
+    {
+        let _inside = runtime.enter();
+        let diverted = sockets.diverted.into_iter().map(|listener| (listener, true));
+        for (listener, is_diverted) in diverted.chain(sockets.direct.into_iter().map(|listener| (listener, false))) {
+            listener.set_nonblocking(true)?;
+            tokio::spawn(relay.clone().accept(TcpListener::from_std(listener)?, is_diverted));
+        }
+        sockets.dns.set_nonblocking(true)?;
+        tokio::spawn(dns::serve(tokio::net::UdpSocket::from_std(sockets.dns)?, relay.clone()));
+        tokio::spawn(dead_end::serve(sockets.dead_end, relay.clone()));
+    }
+    thread::Builder::new().spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    thread::Builder::new().spawn(move || relay.obey_host(&answered))?;
+    Ok(())
+}
+
+/// Waits until what commands that have ended wrote to their connections has reached the host.
+pub fn settle() {
+    let Some(relay) = RELAY.get().filter(|relay| relay.is_in_use.load(Ordering::Relaxed)) else { return };
+    let (done, wait) = mpsc::channel();
+    relay.runtime.spawn(async move {
+        // The timer makes the runtime look at its listeners first.
+        tokio::time::sleep(Duration::from_micros(1)).await;
+        tokio::task::yield_now().await;
+        drop(relay.sending.write().await);
+        done.send(()).ok();
+    });
+    wait.recv_timeout(SETTLE).ok();
+}
+
+impl Relay {
+    fn report(&self, message: &ToProxy) {
+        self.is_in_use.store(true, Ordering::Relaxed);
+        // Without a host the run is over.
+        self.host.send(message).ok();
+    }
+
+    async fn accept(self: Arc<Self>, listener: TcpListener, is_diverted: bool) {
+        loop {
+            let Ok((client, _)) = listener.accept().await else {
+                // Out of descriptors, until a connection ends.
+                tokio::time::sleep(Duration::from_millis(50)).await;
+                continue;
+            };
+            let Some((host, port)) = self.destination(&client, is_diverted).await else { continue };
+            client.set_nodelay(true).ok();
+            setsockopt(&client, sockopt::TcpKeepIdle, &KEEPALIVE_SECONDS).ok();
+            setsockopt(&client, sockopt::KeepAlive, &true).ok();
+            // While the run is settling nobody waits for this client's bytes.
+            let claim = self.sending.clone().try_read_owned().or_else(|_| Arc::new(RwLock::new(())).try_read_owned());
+            if claim.is_ok_and(|claim| self.waiting.send((client, claim)).is_ok()) {
+                self.report(&ToProxy::Connect { host, port });
+            }
+        }
+    }
+
+    async fn destination(&self, client: &TcpStream, is_diverted: bool) -> Option<(String, u16)> {
+        if is_diverted {
+            let original = getsockopt(client, sockopt::OriginalDst).ok()?;
+            let name = self.names.lock().await.name_of(u32::from_be(original.sin_addr.s_addr).into())?;
+            return Some((name, u16::from_be(original.sin_port)));
+        }
+        let local = client.local_addr().ok()?;
+        Some((local.ip().to_string(), local.port()))
+    }
+
+    fn obey_host(&self, answered: &mpsc::Receiver<Waiting>) {
+        let _inside = self.runtime.enter();
+        while let Ok(Some((message, mut fds))) = self.host.receive_with() {
+            let proxy = fds.pop().filter(|fd| sys::set_nonblocking(fd, true).is_ok());
+            let proxy = proxy.and_then(|fd| UnixStream::from_std(fd.into()).ok());
+            match message {
+                ToRelay::Accepted | ToRelay::Busy => {
+                    if let (Ok((client, claim)), Some(proxy)) = (answered.try_recv(), proxy) {
+                        tokio::spawn(join_streams(client, proxy, claim));
+                    }
+                }
+                ToRelay::Inbound { port } => drop(proxy.map(|proxy| tokio::spawn(deliver(proxy, port)))),
+            }
+        }
+    }
+}
+
+/// Hands a connection from the host to the command's server.
+async fn deliver(proxy: UnixStream, port: u16) {
+    let loopback = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
+    if let Ok(server) = TcpStream::connect(&loopback.map(|address| SocketAddr::new(address, port))[..]).await {
+        server.set_nodelay(true).ok();
+        let claim = RELAY.get().and_then(|relay| relay.sending.clone().try_read_owned().ok());
+        join_streams(server, proxy, claim).await;
+    }
+}

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 
 use super::{AddressClass, Endpoint, Host, HostEntry, Refusal, RequestPath, Rule, Target};
+use crate::error::hinted;
 
 /// One thing that may be reached, with the `--allow` that it came from.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +81,23 @@ impl std::error::Error for Denial {}
 const ABOVE_CEILING: &str = "this machine's policy does not let it be allowed";
 
 impl Access {
+    /// Fails for a route above the ceiling. A preset that the ceiling lists may lead anywhere.
+    pub fn add(&mut self, route: Route) -> anyhow::Result<()> {
+        if !self.is_under_ceiling(&route.rule) && !self.is_under_ceiling(&Rule::Target(route.target.clone())) {
+            let needs = if matches!(route.rule, Rule::Preset(_)) {
+                format!(", which needs `{}`", route.target)
+            } else {
+                String::new()
+            };
+            let message = format!("this machine's policy does not allow `{}`{needs}", route.rule);
+            anyhow::bail!(hinted(message, "`sandbox policy` shows the ceiling; only an administrator can raise it"));
+        }
+        if !self.routes.contains(&route) {
+            self.routes.push(route);
+        }
+        Ok(())
+    }
+
     /// The first route to any port of `host`.
     pub fn lookup(&self, host: &Host) -> Result<&Route, Denial> {
         let found = self.routes.iter().find(|route| route.target.host.matches(host));
@@ -141,7 +159,7 @@ impl Access {
         }
     }
 
-    pub fn is_under_ceiling(&self, rule: &Rule) -> bool {
+    fn is_under_ceiling(&self, rule: &Rule) -> bool {
         self.ceiling.as_ref().is_none_or(|ceiling| ceiling.iter().any(|bound| bound.covers(rule)))
     }
 

@@ -6,6 +6,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, bail, ensure};
 
+use super::Denial;
+
 /// A DNS name in lower case ASCII, without a final dot, that no resolver could read as an address.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostName(String);
@@ -65,6 +67,11 @@ impl Host {
             Self::Name(name) => name.0 == "localhost",
             Self::Address(address) => *address == IpAddr::from([127, 0, 0, 1]) || *address == Ipv6Addr::LOCALHOST,
         }
+    }
+
+    /// `localhost` for any of its spellings.
+    pub fn unified(self) -> Self {
+        if self.is_localhost() { Self::Name(HostName("localhost".into())) } else { self }
     }
 
     pub fn is_same(&self, other: &Self) -> bool {
@@ -134,6 +141,15 @@ impl Endpoint {
     /// Whether a rule with no port means this one.
     pub fn has_web_port(&self) -> bool {
         is_web_port(self.port)
+    }
+
+    /// Refuses a `host[:port]`, named inside the connection, that is another host.
+    pub fn check_name(&self, protocol: &str, named: &str) -> Result<(), Denial> {
+        if Host::with_port(named).is_ok_and(|(host, _)| host.is_same(&self.host)) {
+            return Ok(());
+        }
+        let named: String = named.chars().take(260).collect();
+        Err(Denial::because(format!("its {protocol} names another host, {named}")))
     }
 }
 

@@ -1,0 +1,113 @@
+//! `@cargo`: the registries and mirrors of `~/.cargo/config.toml`, and the hosts that they serve crates from.
+
+use anyhow::Result;
+use toml::{Table, Value};
+use url::Url;
+
+use super::registry::Registry;
+use super::user::{variable, variables};
+use super::{Study, git};
+use crate::egress::secrets::Secret;
+
+/// Cargo wants a token before it asks a registry that needs one. The proxy sends the real one instead.
+const STAND_IN: &str = "held-by-sandbox";
+
+pub fn learn(study: &mut Study) -> Result<()> {
+    let (user, home) = (study.user, study.user.path("CARGO_HOME", ".cargo"));
+    let read = |name: &str| {
+        let old = user.read_toml(&home.join(name))?;
+        if old.is_empty() { user.read_toml(&home.join(name).with_extension("toml")) } else { Ok(old) }
+    };
+    let settings = read("config")?;
+    let mut sources = entries(&settings, "source", &["replace-with", "registry", "directory", "local-registry"]);
+    let mut registries = entries(&settings, "registries", &["index", "protocol"]);
+    for (name, index) in variables("CARGO_REGISTRIES_") {
+        let Some(name) = name.strip_suffix("_INDEX") else { continue };
+        let known = registries.keys().find(|known| in_variable(known) == name).cloned();
+        let entry = Table::from_iter([("index".into(), index.into())]);
+        registries.insert(known.unwrap_or_else(|| name.to_lowercase().replace('_', "-")), entry.into());
+    }
+
+    let credentials = if study.is_wanted { read("credentials")? } else { Table::new() };
+    let mut has_token = false;
+    for (name, entry) in sources.iter_mut().chain(registries.iter_mut()) {
+        let key = if entry.get("index").is_some() { "index" } else { "registry" };
+        let Some(Value::String(address)) = entry.get_mut(key) else { continue };
+        let prefix = if address.starts_with("sparse+") { "sparse+" } else { "" };
+        if !address[prefix.len()..].starts_with("http") {
+            continue;
+        }
+        let mut index = Registry::parse(&address[prefix.len()..])?;
+        *address = format!("{prefix}{}", index.url);
+        if !study.is_wanted {
+            continue;
+        }
+        let in_file = |file: &Table| Some(file.get("registries")?.get(name)?.get("token")?.as_str()?.to_owned());
+        let token_variable = format!("CARGO_REGISTRIES_{}_TOKEN", in_variable(name));
+        if let Some(token) = variable(&token_variable).or_else(|| in_file(&credentials)).or_else(|| in_file(&settings))
+        {
+            (index.login, has_token) = (Some(Secret::from(token)), true);
+            study.learned.env.push((token_variable, STAND_IN.into()));
+        }
+        if prefix.is_empty() { git::allow_fetching(study, &index)? } else { allow_sparse(study, &index)? }
+    }
+    if study.is_wanted {
+        let ca_file = settings.get("http").and_then(|http| http.get("cainfo")?.as_str());
+        study.learned.trusted.extend(ca_file.map(Into::into));
+        if sources.get("crates-io").and_then(|source| source.get("replace-with")).is_none() {
+            allow_sparse(study, &default_index(study)?)?;
+        }
+    }
+
+    let providers = has_token.then(|| ("global-credential-providers".into(), vec!["cargo:token"].into()));
+    let tables = [("source", sources), ("registries", registries), ("registry", providers.into_iter().collect())];
+    let copy: Table = tables
+        .into_iter()
+        .filter(|(_, table)| !table.is_empty())
+        .map(|(key, table)| (key.into(), table.into()))
+        .collect();
+    study.give_file(home.join("config.toml"), copy.to_string());
+    Ok(())
+}
+
+fn in_variable(name: &str) -> String {
+    name.to_uppercase().replace('-', "_")
+}
+
+/// The tables under `section` that have any of `keys`, with those keys alone.
+fn entries(settings: &Table, section: &str, keys: &[&str]) -> Table {
+    let mut entries = settings.get(section).and_then(Value::as_table).cloned().unwrap_or_default();
+    entries.retain(|_, entry| {
+        let Value::Table(table) = entry else { return false };
+        table.retain(|key, _| keys.contains(&key));
+        !table.is_empty()
+    });
+    entries
+}
+
+/// Cargo prints its index only when it fails to reach it, which a proxy that cannot exist sees to.
+fn default_index(study: &Study) -> Result<Registry> {
+    let mut cargo = study.user.tool(&["cargo"])?;
+    cargo.args(["search", "x", "--config", "http.proxy='none://none'", "--config", "net.retry=0"]);
+    cargo.args(["--config", "net.offline=false", "--color", "never"]);
+    // A home of its own has no cached answer, and leaves the user's as it is.
+    cargo.env("CARGO_HOME", study.user.dirs.cache.join("presets/cargo-home"));
+    let url = study.user.ask(cargo, "failed to download from", &[])?;
+    Registry::parse(url.trim_end_matches("config.json"))
+}
+
+fn allow_sparse(study: &mut Study, index: &Registry) -> Result<()> {
+    study.allow_reading(index)?;
+    for files in study.probe(&index.join("config.json")?, download_folder)? {
+        study.allow_reading(&Registry { login: index.login.clone(), ..files })?;
+    }
+    Ok(())
+}
+
+/// `dl`, up to the folder of its first `{marker}`.
+fn download_folder(_: &Url, config: &str) -> Vec<Url> {
+    let config: serde_json::Value = serde_json::from_str(config).unwrap_or_default();
+    let template = config["dl"].as_str().unwrap_or_default();
+    let fixed = template.split_once('{').map_or(template, |(start, _)| &start[..start.rfind('/').unwrap_or(0)]);
+    Url::parse(fixed).into_iter().collect()
+}
