@@ -1,6 +1,7 @@
 //! Runs code nobody reviewed under gVisor. `docs/architecture.md` is the map.
 
 pub mod audit;
+pub mod bundle;
 pub mod checkout;
 pub mod cli;
 pub mod config;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -25,7 +25,7 @@ pub struct Classifier {
     tree: Tree,
     dirs: Dirs,
     top: Option<GitDirs>,
-    folders: HashMap<RelPath, Rc<Folder>>,
+    folders: HashMap<RelPath, Arc<Folder>>,
     indexes: HashMap<RelPath, Option<Tracked>>,
 }
 
@@ -35,7 +35,7 @@ struct Folder {
     /// From strongest to weakest.
     rules: Vec<Gitignore>,
     /// Where the search for a rule goes on. A repository's top has none.
-    above: Option<Rc<Folder>>,
+    above: Option<Arc<Folder>>,
     /// The top of the repository, or submodule, that the folder is in.
     repository: RelPath,
     excluded: bool,
@@ -47,15 +47,29 @@ impl Classifier {
         Ok(Self { tree: checkout.tree()?, dirs: dirs.clone(), top: checkout.git.clone(), folders, indexes })
     }
 
-    pub fn is_tracked(&mut self, path: &RelPath) -> Result<bool> {
-        self.ask_index(path, Tracked::contains)
+    pub fn is_tracked(&mut self, file: &RelPath) -> Result<bool> {
+        self.tracks(file, false)
+    }
+
+    /// Whether git tracks `path` or, for a folder, anything in it.
+    pub fn tracks(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
+        let repository = self.folder(&path.parent().unwrap_or_default()).repository.clone();
+        let inner = RelPath::new(beneath(&repository, path))?;
+        Ok(self
+            .index(&repository)?
+            .is_some_and(|index| index.contains(&inner) || is_dir && index.contains_beneath(&inner)))
+    }
+
+    /// Forgets what was read, after the host has changed an ignore file or the index.
+    pub fn forget(&mut self) {
+        self.folders.clear();
+        self.indexes.clear();
     }
 
     /// Whether git ignores `path`. A folder is ignored only if nothing in it is tracked.
     pub fn is_ignored(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
         let Some(parent) = path.parent() else { return Ok(false) };
-        let tracked = |index: &Tracked, path: &RelPath| index.contains(path) || is_dir && index.contains_beneath(path);
-        Ok(self.folder(&parent).excludes(path, is_dir) && !self.ask_index(path, tracked)?)
+        Ok(self.folder(&parent).excludes(path, is_dir) && !self.tracks(path, is_dir)?)
     }
 
     /// The topmost ignored folder above `path`, or `path` itself if only it is ignored.
@@ -71,12 +85,6 @@ impl Classifier {
     /// A digest of what is staged in the repository whose top is `repository`.
     pub fn index_digest(&mut self, repository: &RelPath) -> Result<String> {
         Ok(self.index(repository)?.map(|index| index.digest.clone()).unwrap_or_default())
-    }
-
-    fn ask_index(&mut self, path: &RelPath, ask: impl Fn(&Tracked, &RelPath) -> bool) -> Result<bool> {
-        let repository = self.folder(&path.parent().unwrap_or_default()).repository.clone();
-        let inner = RelPath::new(beneath(&repository, path))?;
-        Ok(self.index(&repository)?.is_some_and(|index| ask(index, &inner)))
     }
 
     fn index(&mut self, repository: &RelPath) -> Result<Option<&Tracked>> {
@@ -100,7 +108,7 @@ impl Classifier {
         GitDirs::find(&self.absolute(folder))
     }
 
-    fn folder(&mut self, path: &RelPath) -> Rc<Folder> {
+    fn folder(&mut self, path: &RelPath) -> Arc<Folder> {
         if let Some(known) = self.folders.get(path) {
             return known.clone();
         }
@@ -121,7 +129,7 @@ impl Classifier {
         }
         let repository = above.as_ref().map_or(path, |above| &above.repository).clone();
         let rules = texts.iter().filter_map(|text| compile(text)).collect();
-        let folder = Rc::new(Folder { path: path.clone(), rules, above, repository, excluded });
+        let folder = Arc::new(Folder { path: path.clone(), rules, above, repository, excluded });
         self.folders.insert(path.clone(), folder.clone());
         folder
     }

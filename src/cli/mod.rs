@@ -4,6 +4,7 @@ mod audit;
 mod draft;
 mod machine;
 mod output;
+mod sandboxes;
 mod settings;
 
 use std::path::PathBuf;
@@ -16,7 +17,9 @@ pub use output::{print, print_json, say, use_colour};
 
 use crate::checkout::Checkout;
 use crate::error::Failure;
+use crate::run::keeper::KEEPER_ROLE;
 use crate::state::Dirs;
+use crate::wire::control::INIT_ROLE;
 
 /// Run code nobody reviewed under gVisor, and review what it changed
 #[derive(Parser)]
@@ -31,6 +34,8 @@ pub struct Cli {
 
 #[derive(clap::Subcommand)]
 enum Verb {
+    #[command(flatten)]
+    Sandboxes(Box<sandboxes::Verb>),
     #[command(flatten)]
     Draft(draft::Verb),
     #[command(flatten)]
@@ -67,17 +72,21 @@ impl Context {
 }
 
 pub fn main() -> ExitCode {
-    let exit = match Cli::try_parse() {
-        Ok(cli) => dispatch(cli).unwrap_or_else(|error| {
-            output::fail(&Failure::from(&error));
-            Exit::FAILED
-        }),
-        Err(usage) => {
-            usage.print().ok();
-            if usage.use_stderr() { Exit::FAILED } else { Exit::OK }
-        }
+    let result = match std::env::args_os().nth(1) {
+        Some(role) if role == INIT_ROLE => crate::guest::init().map(|()| Exit::OK),
+        Some(role) if role == KEEPER_ROLE => crate::run::keeper::main().map(|()| Exit::OK),
+        _ => Cli::try_parse().map_or_else(explain_usage, dispatch),
     };
+    let exit = result.unwrap_or_else(|error| {
+        output::fail(&Failure::from(&error));
+        Exit::FAILED
+    });
     exit.0.into()
+}
+
+fn explain_usage(usage: clap::Error) -> Result<Exit> {
+    usage.print().ok();
+    Ok(if usage.use_stderr() { Exit::FAILED } else { Exit::OK })
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {
@@ -87,6 +96,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     let cwd = std::env::current_dir().context("cannot find the working folder")?;
     let context = Context { cwd, dirs: Dirs::locate()? };
     match cli.verb {
+        Verb::Sandboxes(verb) => verb.run(&context),
         Verb::Draft(verb) => verb.run(&context),
         Verb::Audit(verb) => verb.run(&context),
         Verb::Settings(verb) => verb.run(&context),

@@ -1,1 +1,20 @@
-//! The guest's view of the file system.
+//! The guest's view of the file system: planned as data, then mounted.
+
+mod assemble;
+mod copy;
+mod environment;
+pub mod git;
+mod overlay;
+mod survey;
+mod toolchains;
+mod veil;
+mod view;
+mod watch;
+
+pub use assemble::{Assembly, Base, Stores, inside};
+pub use copy::{copy_entry, copy_tree};
+pub use environment::{Variables, environment};
+pub use survey::Survey;
+pub use veil::Veil;
+pub use view::{Access, Entry, GuestUser, TOOLS, View};
+pub use watch::{Batch, Touch, Watcher};

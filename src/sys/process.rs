@@ -1,4 +1,4 @@
-//! Starting processes in ways that `std::process` does not offer.
+//! Starting, signalling and reaping processes in ways that `std` and `nix` do not offer.
 
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -27,4 +27,13 @@ pub fn before_exec(command: &mut Command, step: impl FnMut() -> io::Result<()> +
 pub fn exit_now(status: i32) -> ! {
     // SAFETY: `_exit` has no preconditions.
     unsafe { libc::_exit(status) }
+}
+
+/// The raw wait status of a child that has ended or stopped; `nix` rejects those with a real-time signal.
+/// `Ok(None)` while all children run, and `ECHILD` when there are none.
+pub fn reap_any() -> nix::Result<Option<(Pid, std::process::ExitStatus)>> {
+    let mut status = 0;
+    // SAFETY: `waitpid` writes one int.
+    let pid = Errno::result(unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::WUNTRACED) })?;
+    Ok((pid != 0).then(|| (Pid::from_raw(pid), std::os::unix::process::ExitStatusExt::from_raw(status))))
 }

@@ -1,4 +1,4 @@
-//! A terminal's size, and who controls it.
+//! A terminal's size.
 
 use std::io;
 use std::os::fd::{AsFd, AsRawFd};
@@ -22,12 +22,5 @@ pub fn set_window_size(terminal: &impl AsFd, size: WindowSize) -> io::Result<()>
     let size = libc::winsize { ws_row: size.rows, ws_col: size.columns, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: TIOCSWINSZ reads one `winsize`.
     Errno::result(unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSWINSZ, &size) })?;
-    Ok(())
-}
-
-/// Makes `terminal` the controlling terminal of the session that this process leads.
-pub fn take_terminal(terminal: &impl AsFd) -> io::Result<()> {
-    // SAFETY: TIOCSCTTY takes a plain integer.
-    Errno::result(unsafe { libc::ioctl(terminal.as_fd().as_raw_fd(), libc::TIOCSCTTY, 0) })?;
     Ok(())
 }

@@ -7,4 +7,5 @@ mod image;
 mod limits;
 mod machine;
 mod network;
+mod run;
 pub mod support;

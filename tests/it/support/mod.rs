@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -152,6 +153,12 @@ impl World {
         self.checkout.join(path).symlink_metadata().is_ok()
     }
 
+    pub fn dirs(&self) -> sandbox::state::Dirs {
+        let [config, data, cache] =
+            [".config", ".local/share", ".cache"].map(|base| self.home.join(base).join("sandbox"));
+        sandbox::state::Dirs { home: self.home.clone(), config, state: self.state(), data, cache }
+    }
+
     pub fn state(&self) -> PathBuf {
         self.home.join(".local/state/sandbox")
     }
@@ -227,5 +234,61 @@ pub fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
     while !happened() {
         assert!(Instant::now() < deadline, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// A command that is still running, with its stdin and stdout in hand. Dropping it kills it.
+pub struct Live {
+    pub child: std::process::Child,
+    lines: std::sync::mpsc::Receiver<String>,
+}
+
+impl Live {
+    pub fn start(command: &mut Command) -> Self {
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let (stdout, (sender, lines)) = (child.stdout.take().unwrap(), std::sync::mpsc::channel());
+        std::thread::spawn(move || {
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { child, lines }
+    }
+
+    /// A shell in a sandbox, which has started by the time this returns.
+    pub fn shell(world: &World, flags: &[&str]) -> Self {
+        let mut shell = Self::start(world.sandbox(["run"]).args(flags).args(["--", "sh"]));
+        shell.ask("true");
+        shell
+    }
+
+    #[track_caller]
+    pub fn line(&self) -> String {
+        self.lines.recv_timeout(Duration::from_secs(60)).expect("no line of output")
+    }
+
+    /// Has the shell run `script`, and gives what that printed on both streams, without the last newline.
+    #[track_caller]
+    pub fn ask(&mut self, script: &str) -> String {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{{ {script}\n}} </dev/null 2>&1; echo; echo @end").unwrap();
+        std::iter::repeat_with(|| self.line())
+            .take_while(|line| line != "@end")
+            .collect::<Vec<_>>()
+            .join("\n")
+            .trim_end()
+            .into()
+    }
+
+    pub fn signal(&self, signal: nix::sys::signal::Signal) {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(self.child.id() as i32), signal).unwrap();
+    }
+
+    /// Closes stdin, and waits for the exit status.
+    pub fn end(mut self) -> i32 {
+        self.child.wait().unwrap().code().unwrap_or(-1)
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }

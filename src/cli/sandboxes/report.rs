@@ -1,0 +1,35 @@
+//! `--report`: a result for programs, written however the run ends.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use crate::audit::Report;
+use crate::cli::Exit;
+
+#[derive(clap::Args)]
+pub struct ReportFile {
+    /// Write the result to FILE as JSON
+    #[arg(long, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    report: Option<PathBuf>,
+}
+
+impl ReportFile {
+    /// `act` leaves its report, if it gets that far.
+    pub fn around(&self, act: impl FnOnce(&mut Option<Report>) -> Result<Exit>) -> Result<Exit> {
+        let Some(path) = &self.report else { return act(&mut None) };
+        let cannot_write = || format!("cannot write the report {}", path.display());
+        // Opened first: a bad path then fails before anything runs, and no link made later is followed.
+        let mut file = File::create(path).with_context(cannot_write)?;
+        let mut report = None;
+        let result = act(&mut report);
+        let error = result.as_ref().err().map(|error| format!("{error:#}"));
+        let exit = *result.as_ref().unwrap_or(&Exit::FAILED);
+        let mut report = report.unwrap_or_else(|| Report::of_failure(exit.0, error.clone().unwrap_or_default()));
+        (report.exit_code, report.error) = (Some(exit.0), error);
+        let written = file.write_all((serde_json::to_string_pretty(&report)? + "\n").as_bytes());
+        result.and_then(|exit| written.with_context(cannot_write).map(|()| exit))
+    }
+}

@@ -1,0 +1,40 @@
+//! `sandbox start`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::prepare::prepare;
+use crate::cli::settings::Flags;
+use crate::cli::{Context, Exit, say};
+use crate::policy::units::parse_duration;
+use crate::run::{Grant, Session, Tenure};
+
+/// Start a sandbox that lives on, for `sandbox exec`
+///
+/// Processes and temporary files last from one command to the next. --timeout applies to each command.
+#[derive(clap::Args)]
+pub struct Args {
+    name: String,
+    /// End the sandbox after this long without a command
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = parse_duration, alias = "idle")]
+    idle_timeout: Duration,
+    /// Print nothing on success
+    #[arg(long, short)]
+    quiet: bool,
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Args {
+    pub fn run(self, context: &Context) -> Result<Exit> {
+        let (plan, secrets) = prepare(&self.flags, context, &context.checkout()?)?;
+        let tenure = Tenure::Named { name: self.name.clone(), idle: Some(self.idle_timeout), tied: false };
+        let session = Session::open(&plan, Grant { tenure, secrets })?;
+        if !self.quiet {
+            session.notices.iter().for_each(say);
+            say(format!("started {0}: sandbox exec {0} -- CMD | stop {0}", self.name));
+        }
+        Ok(Exit::OK)
+    }
+}

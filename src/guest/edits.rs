@@ -1,0 +1,75 @@
+//! Repeating the user's edits. gVisor caches the checkout, and tells watchers only of the guest's own writes.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::Path;
+
+use nix::fcntl::AT_FDCWD;
+use nix::sys::stat::{UtimensatFlags, utimensat};
+use nix::sys::time::{TimeSpec, TimeValLike};
+
+use crate::wire::Channel;
+use crate::wire::edit::{Change, Edit};
+
+const SCRATCH: &str = ".sandbox-edit~";
+
+pub fn serve(host: Channel<bool, Edit>) -> io::Result<()> {
+    while let Some((edit, mut fds)) = host.receive_with()? {
+        host.send(&repeat(&edit, fds.pop()).is_ok())?;
+    }
+    Ok(())
+}
+
+fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
+    let path = Path::new(&edit.path);
+    let scratch = path.with_file_name(SCRATCH);
+    let date = |path: &Path| {
+        let time = TimeSpec::nanoseconds(edit.mtime);
+        utimensat(AT_FDCWD, path, &TimeSpec::UTIME_OMIT, &time, UtimensatFlags::NoFollowSymlink)
+    };
+    let before = fs::symlink_metadata(path).ok().map(|old| old.file_type());
+    let put_scratch_in_place = || {
+        date(&scratch)?;
+        if before.is_some_and(|old| old.is_dir()) {
+            fs::remove_dir_all(path)?;
+        }
+        fs::rename(&scratch, path)
+    };
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    match &edit.change {
+        Change::File { mode, in_place } => {
+            let mut content = File::from(content.ok_or(io::ErrorKind::InvalidInput)?);
+            let same =
+                (*in_place && before.is_some_and(|old| old.is_file())).then(|| File::create(path).ok()).flatten();
+            let replacing = same.is_none();
+            let mut file = same.map_or_else(|| File::create(&scratch), Ok)?;
+            io::copy(&mut content, &mut file)?;
+            file.set_permissions(Permissions::from_mode(*mode))?;
+            if replacing { put_scratch_in_place() } else { Ok(date(path)?) }
+        }
+        Change::Link { target } => symlink(target, &scratch).and_then(|()| put_scratch_in_place()),
+        Change::Folder { mode } => {
+            if before.is_some_and(|old| !old.is_dir()) {
+                fs::remove_file(path)?;
+            }
+            forget_listing(&scratch)?;
+            fs::create_dir_all(path)?;
+            fs::set_permissions(path, Permissions::from_mode(*mode))
+        }
+        Change::Remove if before.is_some_and(|old| old.is_dir()) => fs::remove_dir_all(path),
+        // The name may be gone already, and yet be in a cached listing and known to a watcher.
+        Change::Remove => {
+            if before.is_none() {
+                File::create(&scratch).and_then(|_| fs::rename(&scratch, path))?;
+            }
+            fs::remove_file(path)
+        }
+    }
+}
+
+/// Any change to a folder makes gVisor list it anew.
+fn forget_listing(scratch: &Path) -> io::Result<()> {
+    File::create(scratch).and_then(|_| fs::remove_file(scratch))
+}

@@ -1,0 +1,57 @@
+//! Init's move to the user that commands run as.
+//!
+//! With one host id, gVisor sees the user's files as uid 0's, so that is whom runsc starts init as.
+//! A user namespace inside the guest gives that id another number, and init then shuts the door.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use caps::CapSet;
+use nix::sched::{CloneFlags, unshare};
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, setrlimit};
+
+use crate::sys;
+use crate::wire::control::Boot;
+
+/// With one id mapped these would fail, and stop dpkg, tar and adduser while an image is set up.
+const CHANGES_OF_OWNER: &[libc::c_long] = &[
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")]
+    libc::SYS_lchown,
+    libc::SYS_fchown,
+    libc::SYS_fchownat,
+    libc::SYS_setgroups,
+    libc::SYS_setuid,
+    libc::SYS_setgid,
+    libc::SYS_setreuid,
+    libc::SYS_setregid,
+    libc::SYS_setresuid,
+    libc::SYS_setresgid,
+];
+
+/// Init has every capability in the new namespaces, until [`give_up_privileges`].
+pub fn enter_namespaces(boot: &Boot) -> Result<()> {
+    unshare(CloneFlags::CLONE_NEWUSER | CloneFlags::CLONE_NEWNET).context("cannot make the guest's namespaces")?;
+    fs::write("/proc/self/uid_map", format!("{} 0 1", boot.uid)).context("cannot map the guest's user")?;
+    // Only a newer gVisor has this file, and then needs it written first.
+    fs::write("/proc/self/setgroups", "deny").ok();
+    fs::write("/proc/self/gid_map", format!("{} 0 1", boot.gid)).context("cannot map the guest's group")
+}
+
+pub fn give_up_privileges(boot: &Boot) -> Result<()> {
+    prctl::set_no_new_privs()?;
+    if boot.uid == 0 {
+        CHANGES_OF_OWNER.iter().try_for_each(|&call| sys::answer_system_call(call, 0))?;
+    } else {
+        for set in [CapSet::Bounding, CapSet::Inheritable, CapSet::Permitted] {
+            caps::clear(None, set).context("cannot drop capabilities")?;
+        }
+    }
+    setrlimit(Resource::RLIMIT_NPROC, boot.max_processes, boot.max_processes)?;
+    setrlimit(Resource::RLIMIT_FSIZE, boot.max_file_size, boot.max_file_size)?;
+    // Commands share init's uid. This keeps them from its memory and its descriptors.
+    prctl::set_dumpable(false)?;
+    sys::answer_system_call(libc::SYS_unshare, libc::EPERM).context("cannot forbid new namespaces")
+}

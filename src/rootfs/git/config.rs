@@ -1,0 +1,123 @@
+//! The guest's git config: the few settings of the user's that shape a repository, and no token.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use bstr::ByteSlice;
+
+use crate::checkout::{Git, output};
+
+/// By section, the last names that are passed on.
+const PASSED: &[(&str, &str)] = &[
+    ("user", "name email"),
+    ("core", "repositoryformatversion filemode symlinks ignorecase autocrlf eol safecrlf quotepath abbrev whitespace"),
+    ("core", "sparsecheckout sparsecheckoutcone"),
+    ("extensions", "objectformat"),
+    ("index", "sparse"),
+    ("init", "defaultbranch"),
+    ("branch", "remote merge rebase"),
+    ("remote", "url fetch promisor partialclonefilter"),
+    ("submodule", "url active ignore"),
+    ("pull", "rebase ff"),
+    ("push", "default"),
+    ("status", "showuntrackedfiles"),
+    ("diff", "renames algorithm ignoresubmodules"),
+    ("merge", "conflictstyle ff"),
+    ("color", "ui"),
+];
+
+/// Without these, git rehashes every file, because the overlay gives each a new inode number, and
+/// would copy the host's objects into the draft when it repacks.
+const ALWAYS: &str = "[core]\n\tbare = false\n\tlogallrefupdates = true\n\tcheckstat = minimal\n\ttrustctime = false\n\
+    [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
+
+/// The standard filter. Without it every file in Git LFS would look changed.
+const LFS: &str = "[filter \"lfs\"]\n\tclean = git-lfs clean -- %f\n\tsmudge = git-lfs smudge -- %f\n\
+    \tprocess = git-lfs filter-process\n";
+
+pub struct Settings {
+    /// Each as the lines of a config file.
+    passed: Vec<(&'static str, String)>,
+    uses_lfs: bool,
+    pub origins: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub fn read(git: &Git) -> Result<Self> {
+        let listing = output(&mut git.reader(["config", "--list", "--show-origin", "-z"])?)?;
+        let fields: Vec<_> = listing.split_str("\0").map(|field| field.to_str_lossy()).collect();
+        let origins = dirs::home_dir().map(|home| home.join(".gitconfig")).into_iter().collect();
+        let mut settings = Self { passed: Vec::new(), uses_lfs: false, origins };
+        for pair in fields.chunks_exact(2) {
+            let (key, value) = pair[1].split_once('\n').unwrap_or((&pair[1], "true"));
+            settings.origins.extend(pair[0].strip_prefix("file:").map(PathBuf::from));
+            settings.uses_lfs |= key == "filter.lfs.process";
+            settings.passed.extend(pass(key, value));
+        }
+        Ok(settings)
+    }
+
+    /// `worktree` is given for a submodule, whose git folder lies elsewhere.
+    pub fn for_repository(&self, worktree: Option<&PathBuf>) -> Vec<u8> {
+        let mut text: String = self.passed.iter().map(|(_, lines)| &**lines).collect();
+        text += ALWAYS;
+        text += if self.uses_lfs { LFS } else { "" };
+        text.extend(
+            worktree.map(|path| format!("[core]\n\tworktree = {}\n", quoted(&Path::display(path).to_string()))),
+        );
+        text.into()
+    }
+
+    pub fn identity(&self) -> Vec<u8> {
+        let personal = self.passed.iter().filter(|(section, _)| matches!(*section, "user" | "init"));
+        personal.map(|(_, lines)| &**lines).collect::<String>().into()
+    }
+}
+
+fn pass(key: &str, value: &str) -> Option<(&'static str, String)> {
+    let ((section, _), (group, name)) = (key.split_once('.')?, key.rsplit_once('.')?);
+    let (section, _) =
+        PASSED.iter().find(|(known, names)| *known == section && names.split(' ').any(|known| known == name))?;
+    let subsection = group.split_once('.').map(|(_, subsection)| format!(" {}", quoted(&without_login(subsection))));
+    Some((
+        section,
+        format!("[{section}{}]\n\t{name} = {}\n", subsection.unwrap_or_default(), quoted(&without_login(value))),
+    ))
+}
+
+/// A URL without the parts that can hold a token. ssh keeps its user name, which it needs.
+fn without_login(text: &str) -> String {
+    let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
+    let rest = rest.split(['?', '#']).next().unwrap_or_default();
+    let authority_end = rest.find('/').unwrap_or(rest.len());
+    // A password typed with a slash in it leaves the `@` beyond what looks like the host.
+    let login_end =
+        if rest[..authority_end].contains(':') { rest.rfind('@') } else { rest[..authority_end].rfind('@') };
+    match login_end {
+        Some(at) if scheme.contains("ssh") && !rest[..at].contains(':') => format!("{scheme}://{rest}"),
+        Some(at) => format!("{scheme}://{}", &rest[at + 1..]),
+        None => format!("{scheme}://{rest}"),
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_login;
+
+    #[test]
+    fn a_url_loses_every_place_for_a_token() {
+        for (given, left) in [
+            ("https://me:token@host.test/a.git", "https://host.test/a.git"),
+            ("https://token@host.test/a.git?key=token", "https://host.test/a.git"),
+            ("https://me:to/ken@host.test/a.git", "https://host.test/a.git"),
+            ("ssh://git@host.test/a.git", "ssh://git@host.test/a.git"),
+            ("git@host.test:a.git", "git@host.test:a.git"),
+        ] {
+            assert_eq!(without_login(given), left);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Walking the checkout for what must be hidden, and for what an overlay cannot serve.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+
+use anyhow::{Context, Result};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use nix::unistd::{getegid, geteuid};
+
+use super::View;
+use crate::checkout::{Checkout, Classifier};
+use crate::policy::Policy;
+use crate::state::Dirs;
+use crate::tree::{Kind, RelPath, Stamp, Tree};
+
+/// The one name that is looked for at the top of an ignored folder, which is not walked.
+const LIKELY_SECRET: &str = ".env";
+
+pub struct Survey {
+    pub tree: Tree,
+    pub classifier: Classifier,
+    pub hidden: BTreeSet<RelPath>,
+    /// Entries of another owner, which the guest could not write through an overlay.
+    pub foreign: BTreeSet<RelPath>,
+    /// Ignored folders of another owner.
+    pub foreign_trees: BTreeSet<RelPath>,
+    hide: Gitignore,
+    /// The patterns of `hide`, to know where they could match.
+    hide_patterns: Vec<String>,
+    secrets: Gitignore,
+    /// Paths that are never hidden: what `--mount` names, and the `.git` of each known repository.
+    granted: Vec<RelPath>,
+    known_git: Vec<RelPath>,
+    owner: (u32, u32),
+}
+
+impl Survey {
+    pub fn new(policy: &Policy, view: &View, checkout: &Checkout, dirs: &Dirs) -> Result<Self> {
+        let (hidden, foreign, foreign_trees) = Default::default();
+        Ok(Self {
+            tree: checkout.tree()?,
+            classifier: Classifier::new(checkout, dirs)?,
+            hide: compile(&policy.hide, false)?,
+            hide_patterns: policy.hide.clone(),
+            secrets: compile(&policy.hide_untracked, true)?,
+            granted: view.grants_within(&checkout.root),
+            known_git: view.repositories.iter().map(|repository| repository.worktree.join(".git")).collect(),
+            owner: (geteuid().as_raw(), getegid().as_raw()),
+            hidden,
+            foreign,
+            foreign_trees,
+        })
+    }
+
+    /// Looks at `top` and beneath it afresh. `visit` gets each entry that the guest may see, a folder
+    /// before it is listed, and nothing that is in an ignored folder or is one.
+    pub fn walk(&mut self, top: &RelPath, visit: &mut dyn FnMut(&RelPath, &Stamp)) -> Result<()> {
+        for set in [&mut self.hidden, &mut self.foreign, &mut self.foreign_trees] {
+            set.retain(|path| !path.is_within(top));
+        }
+        if top.lineage().any(|step| self.hidden.contains(&step)) {
+            return Ok(());
+        }
+        let mut folders = Vec::new();
+        if let Some(stamp) = self.tree.stamp(top)? {
+            self.examine(top.clone(), &stamp, &mut folders, visit)?;
+        }
+        while let Some(path) = folders.pop() {
+            let Some((folder, names)) = self.list(&path)? else { continue };
+            for name in names {
+                if let Ok(Some(stamp)) = folder.stamp(&RelPath::root().join(&name.name)) {
+                    self.examine(path.join(&name.name), &stamp, &mut folders, visit)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a file that the user made at `path` would be hidden.
+    pub fn would_hide(&mut self, path: &RelPath) -> Result<bool> {
+        self.is_secret(path, false)
+    }
+
+    fn examine(
+        &mut self,
+        path: RelPath,
+        stamp: &Stamp,
+        folders: &mut Vec<RelPath>,
+        visit: &mut dyn FnMut(&RelPath, &Stamp),
+    ) -> Result<()> {
+        let is_dir = stamp.kind == Kind::Dir;
+        if self.known_git.contains(&path) {
+            return Ok(());
+        }
+        // The config of a repository that the guest gets no git folder for can hold a token.
+        if path.name() == b".git" || self.is_secret(&path, is_dir)? {
+            self.hidden.insert(path);
+            return Ok(());
+        }
+        // Root has every group mapped.
+        let is_foreign = stamp.uid != self.owner.0 || self.owner.0 != 0 && stamp.gid != self.owner.1;
+        if is_dir && self.classifier.is_ignored(&path, true)? {
+            self.foreign_trees.extend(is_foreign.then(|| path.clone()));
+            return self.examine_ignored(path);
+        }
+        visit(&path, stamp);
+        self.foreign.extend((is_foreign && !path.is_root()).then(|| path.clone()));
+        folders.extend(is_dir.then_some(path));
+        Ok(())
+    }
+
+    /// Goes only where a pattern that the user gave could match.
+    fn examine_ignored(&mut self, top: RelPath) -> Result<()> {
+        let likely = top.join(LIKELY_SECRET);
+        if self.tree.stamp(&likely).ok().flatten().is_some_and(|stamp| stamp.kind != Kind::Dir)
+            && self.would_hide(&likely)?
+        {
+            self.hidden.insert(likely);
+        }
+        let mut folders = vec![top];
+        while let Some(folder) = folders.pop() {
+            if !self.hide_patterns.iter().any(|pattern| may_match_beneath(pattern, &folder)) {
+                continue;
+            }
+            for entry in self.list(&folder)?.map(|(_, entries)| entries).unwrap_or_default() {
+                let (path, is_dir) = (folder.join(&entry.name), entry.kind == Kind::Dir);
+                if self.hide.matched(path.as_path(), is_dir).is_ignore() {
+                    self.hidden.insert(path);
+                } else if is_dir {
+                    folders.push(path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// `None` for a folder that has gone, or that the guest could not list either.
+    fn list(&self, path: &RelPath) -> Result<Option<(Tree, Vec<crate::tree::Entry>)>> {
+        match Tree::found(self.tree.subtree(path).and_then(|folder| Ok((folder.list(&RelPath::root())?, folder)))) {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(None),
+            listed => {
+                Ok(listed.with_context(|| format!("cannot list {path}"))?.map(|(entries, folder)| (folder, entries)))
+            }
+        }
+    }
+
+    fn is_secret(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
+        if path.is_root() {
+            return Ok(false);
+        }
+        if self.hide.matched(path.as_path(), is_dir).is_ignore() {
+            return Ok(true);
+        }
+        if !self.secrets.matched(path.as_path(), is_dir).is_ignore()
+            || self.granted.iter().any(|shown| shown.is_within(path))
+        {
+            return Ok(false);
+        }
+        // `.env` is also a usual name for a Python environment.
+        let is_environment = is_dir && self.tree.stamp(&path.join("pyvenv.cfg")).is_ok_and(|found| found.is_some());
+        Ok(!is_environment && !self.classifier.tracks(path, is_dir)?)
+    }
+}
+
+fn compile(patterns: &[String], any_case: bool) -> Result<Gitignore> {
+    let mut builder = GitignoreBuilder::new(".");
+    builder.case_insensitive(any_case)?;
+    for pattern in patterns {
+        builder.add_line(None, pattern).with_context(|| format!("cannot read the pattern `{pattern}`"))?;
+    }
+    Ok(builder.build()?)
+}
+
+/// False only where a plain name at the start of an anchored pattern rules `folder` out.
+fn may_match_beneath(pattern: &str, folder: &RelPath) -> bool {
+    let is_anchored = pattern.trim_end_matches('/').contains('/');
+    let plain =
+        pattern.trim_start_matches('/').split('/').take_while(|name| !name.contains(['*', '?', '[', '{', '\\']));
+    !is_anchored || plain.zip(folder.names()).all(|(wanted, name)| wanted.as_bytes() == name)
+}

@@ -1,0 +1,87 @@
+//! `--write direct`: the guest writes to the checkout itself, but not to what the host would run.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Context, Result};
+
+use super::workspace::Workspace;
+use crate::checkout::Checkout;
+use crate::draft::{ChangeKind, ChangedPath, is_git_name};
+use crate::review::Guard;
+use crate::rootfs::{Assembly, Survey, Touch, copy_entry, copy_tree, inside};
+use crate::tree::{Kind, RelPath};
+
+pub struct Direct {
+    guard: Guard,
+    /// Guarded paths that were there from the start, and so could be made read-only.
+    protected: BTreeSet<RelPath>,
+    touched: BTreeMap<RelPath, Touch>,
+}
+
+impl Direct {
+    /// Covers the secrets, and makes the guarded files read-only.
+    pub fn guard(checkout: &Checkout, survey: &mut Survey, assembly: &mut Assembly<'_>) -> Result<Self> {
+        let mut direct = Self { guard: Guard::new(checkout)?, protected: BTreeSet::new(), touched: BTreeMap::new() };
+        direct.protected = direct.find_guarded(survey)?;
+        let root = inside(&checkout.root)?;
+        // A folder that is a mount cannot be moved away and made anew.
+        let above =
+            direct.protected.iter().filter_map(RelPath::parent).flat_map(|parent| parent.lineage().collect::<Vec<_>>());
+        above.collect::<BTreeSet<_>>().iter().try_for_each(|folder| assembly.pin(&root.join(folder), false))?;
+        for path in &direct.protected {
+            let mounted = if survey.hidden.contains(path) { Ok(()) } else { assembly.pin(&root.join(path), true) };
+            mounted.with_context(|| format!("cannot protect {path}"))?;
+        }
+        survey
+            .hidden
+            .iter()
+            .try_for_each(|path| assembly.cover(&root.join(path)).with_context(|| format!("cannot hide {path}")))?;
+        Ok(direct)
+    }
+
+    fn find_guarded(&self, survey: &mut Survey) -> Result<BTreeSet<RelPath>> {
+        let is_guarded = |path: &RelPath| is_git_name(path.name()) || self.guard.reason(path).is_some();
+        let mut found = BTreeSet::new();
+        survey.walk(&RelPath::root(), &mut |path, stamp| {
+            found.extend((stamp.kind != Kind::Dir && is_guarded(path)).then(|| path.clone()));
+        })?;
+        found.extend(survey.hidden.iter().filter(|path| is_guarded(path)).cloned().chain(self.guard.existing()));
+        Ok(found)
+    }
+
+    pub fn note(&mut self, paths: BTreeMap<RelPath, Touch>) {
+        for (path, touch) in paths {
+            self.touched.entry(path).or_insert(touch);
+        }
+    }
+
+    /// No mount can forbid a name that does not exist yet. So guarded files that have appeared are moved
+    /// into the draft, where they wait for review. Returns what else was written.
+    pub fn withhold(mut self, workspace: &mut Workspace) -> Result<Vec<ChangedPath>> {
+        workspace.watcher.drain(&mut workspace.pending);
+        self.note(std::mem::take(&mut workspace.pending.paths));
+        workspace.survey.classifier.forget();
+        let guarded = self.find_guarded(&mut workspace.survey)?;
+        let (host, upper) = (&workspace.survey.tree, workspace.upper.tree());
+        for path in guarded.iter().filter(|path| !path.lineage().any(|step| self.protected.contains(&step))) {
+            let moved = (path.lineage().try_for_each(|step| copy_entry(host, upper, &step).map(drop)))
+                .and_then(|()| copy_tree(host, upper, path, |_| true))
+                .and_then(|()| host.remove_all(path));
+            moved.with_context(|| format!("cannot hold back {path}; do not open it with a tool that would run it"))?;
+            self.touched.remove(path);
+        }
+        let describe = |(path, touch): (RelPath, Touch)| {
+            let now = workspace.survey.tree.stamp(&path).ok()?;
+            let kind = match (now, touch) {
+                (None, Touch::Created) => return None,
+                (None, _) => ChangeKind::Deleted,
+                (Some(_), Touch::Created) => ChangeKind::Added,
+                (Some(_), _) => ChangeKind::Modified,
+            };
+            let is_ignored =
+                workspace.survey.classifier.is_ignored(&path, now.is_some_and(|now| now.kind == Kind::Dir)).ok()?;
+            (!is_ignored).then_some(ChangedPath { path, kind })
+        };
+        Ok(self.touched.into_iter().filter_map(describe).collect())
+    }
+}

@@ -1,0 +1,131 @@
+//! How a command, or the whole sandbox, comes to its end.
+
+use std::sync::mpsc::Receiver;
+
+use anyhow::Result;
+use nix::sys::signal::Signal;
+
+use super::commands::{Refusals, Stage};
+use super::events::{CallerId, Event};
+use super::serve::Server;
+use super::workspace::Workspace;
+use crate::draft::Changes;
+use crate::egress::Proxy;
+use crate::error::Failure;
+use crate::limits;
+use crate::policy::{Hit, WriteMode};
+use crate::run::live::Address;
+use crate::run::{Ending, Outcome, Reply, Tenure};
+use crate::wire::control::Exit;
+
+const KILLED: u8 = 128 + Signal::SIGKILL as u8;
+const FILE_TOO_LARGE: u8 = 128 + Signal::SIGXFSZ as u8;
+const TIMED_OUT: u8 = 124;
+
+pub struct End {
+    ending: Ending,
+    status: u8,
+    ended_others: bool,
+    /// Whether init has reported that nothing runs any more.
+    is_orderly: bool,
+}
+
+impl End {
+    pub fn cut_short(ending: Ending) -> Self {
+        let status = if matches!(ending, Ending::Limit(Hit::Timeout { .. })) { TIMED_OUT } else { KILLED };
+        Self { ending, status, ended_others: false, is_orderly: false }
+    }
+}
+
+impl Server<'_, '_> {
+    /// The sandbox's end, if this command was its only one.
+    pub(super) fn on_exit(&mut self, id: CallerId, exit: Exit) -> Option<End> {
+        let (running, limits) = (self.running.get(&id)?, &self.sandbox.plan.policy.limits);
+        let with = |ending| End { ending, status: exit.status, ended_others: exit.ended_others, is_orderly: true };
+        let end = match running.timeout_hit().filter(|_| running.stage != Stage::InTime) {
+            Some(hit) => End { status: TIMED_OUT, ..with(Ending::Limit(hit)) },
+            None if exit.temporary_is_full => {
+                with(Ending::Limit(Hit::Temporary { bytes: limits::temporary_size(limits) }))
+            }
+            None if exit.status == FILE_TOO_LARGE => with(Ending::Limit(Hit::Disk { bytes: limits.disk })),
+            None => with(Ending::Exited),
+        };
+        self.oversight.record(|trail| trail.command_exit(running.number, end.status));
+        if self.tenure == Tenure::OneCommand {
+            return Some(end);
+        }
+        let running = self.running.remove(&id)?;
+        self.record_limit(&end);
+        let changes = if self.sandbox.plan.policy.write == WriteMode::Apply {
+            self.merge(Workspace::checkpoint)
+        } else {
+            Ok(Changes::default())
+        };
+        let outcome = changes.map(|changes| Box::new(self.outcome(end, &running.refusals, changes)));
+        self.tell(id, &outcome.map_or_else(|error| Reply::Failed(Failure::from(&error)), Reply::Finished));
+        self.idle_since = std::time::Instant::now();
+        None
+    }
+
+    pub(super) fn finish(
+        mut self,
+        mut end: End,
+        proxy: Proxy,
+        events: &Receiver<Event>,
+        address: Option<&Address>,
+    ) -> Result<()> {
+        if let Some(hit) =
+            self.oversight.stop_watching().filter(|_| matches!(end.ending, Ending::Exited | Ending::Crashed(_)))
+        {
+            let status = if end.is_orderly && end.status != 0 { end.status } else { KILLED };
+            end = End { ending: Ending::Limit(hit), status, ..end };
+        }
+        self.record_limit(&end);
+        if end.is_orderly {
+            // An edit on its way through init is completed first.
+            self.sandbox.with_workspace(Workspace::disconnect)?;
+            // Tearing gVisor down takes the CPU from the caller, and can wait until it has its answer.
+            self.sandbox.guest.set_paused(true);
+        } else {
+            self.sandbox.guest.kill();
+        }
+        proxy.stop();
+        for event in events.try_iter() {
+            if let Event::Refused(refusal) = event {
+                self.on_refusal(&refusal);
+            }
+        }
+        let changes = self.merge(Workspace::finish)?;
+        let mut outcome = self.outcome(end, &self.refusals, changes);
+        outcome.report = self.oversight.close(outcome.status, &outcome.ending);
+        // Whoever hears of the end may start a sandbox of the same name at once.
+        address.map(Address::remove);
+        let finished = Reply::Finished(Box::new(outcome));
+        self.running.keys().chain(&self.stoppers).for_each(|&id| self.tell(id, &finished));
+        Ok(())
+    }
+
+    /// Moves the guest's changes into the draft, and records them.
+    pub(super) fn merge(&self, step: fn(&mut Workspace) -> Result<Changes>) -> Result<Changes> {
+        let merged = self.sandbox.with_workspace(|workspace| {
+            let changes = step(workspace)?;
+            let paths = changes.all_paths(&workspace.draft)?;
+            self.oversight.record(|trail| trail.changes(&paths, changes.ignored));
+            Ok(changes)
+        });
+        Ok(merged?.unwrap_or_default())
+    }
+
+    fn record_limit(&self, end: &End) {
+        if let Ending::Limit(hit) = &end.ending {
+            self.oversight.record(|trail| trail.limit(hit.clone()));
+        }
+    }
+
+    fn outcome(&self, end: End, refusals: &Refusals, changes: Changes) -> Outcome {
+        let (policy, refusals) = (&self.sandbox.plan.policy, refusals.list());
+        let is_denied = policy.fail_on_deny && !refusals.is_empty() && end.status == 0;
+        let (status, ending) = if is_denied { (1, Ending::Denied) } else { (end.status, end.ending) };
+        Outcome { status, ending, ended_others: end.ended_others, refusals, changes, write: policy.write, report: None }
+    }
+}

@@ -1,0 +1,242 @@
+//! Showing a running guest what the user changes on the host.
+
+use std::ffi::OsString;
+use std::io::{self, Read, Seek};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStringExt;
+use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::workspace::{SharedWorkspace, Workspace};
+use crate::draft::Store;
+use crate::rootfs::Touch;
+use crate::rootfs::git::{Objects, Step};
+use crate::run::Notice;
+use crate::tree::{Kind, RelPath, Stamp, Tree};
+use crate::wire::Channel;
+use crate::wire::edit::{Change, Edit};
+
+/// An editor's save is several steps, and only its result should reach the guest.
+const SETTLE: Duration = Duration::from_millis(15);
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The way to the guest's checkout: through init, and through the overlay itself.
+pub struct Line {
+    init: Channel<Edit, bool>,
+    merged: Tree,
+    objects: Objects,
+}
+
+impl Line {
+    pub fn new(socket: UnixStream, merged: Tree, objects: Objects) -> io::Result<Self> {
+        socket.set_read_timeout(Some(PATIENCE))?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        Ok(Self { init: Channel::new(socket).with_limit(16), merged, objects })
+    }
+}
+
+/// Forwards edits as they happen, for as long as the workspace has its line.
+pub fn keep_forwarding(workspace: &SharedWorkspace, notify: impl Fn(Notice) + Send + 'static) -> Result<()> {
+    let events = workspace.lock().ok().and_then(|workspace| workspace.watcher.fd()?.try_clone_to_owned().ok());
+    let Some(events) = events else { return Ok(()) };
+    let workspace: Weak<Mutex<Workspace>> = Arc::downgrade(workspace);
+    let with = move |act: fn(&mut Workspace) -> Result<()>| {
+        let shared = workspace.upgrade()?;
+        let mut workspace = shared.lock().ok().filter(|workspace| workspace.line.is_some())?;
+        // An edit that cannot be shown is still the host's, and wins when the run is merged.
+        act(&mut workspace).ok();
+        workspace.notices.drain(..).for_each(&notify);
+        Some(!workspace.pending.is_empty())
+    };
+    thread::Builder::new().spawn(move || -> Option<()> {
+        let (mut due, mut rest) = (None::<Instant>, SETTLE);
+        loop {
+            let timeout = due.and_then(|due| PollTimeout::try_from(due.saturating_duration_since(Instant::now())).ok());
+            poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLIN)], timeout).ok();
+            if with(Workspace::hear)? {
+                due.get_or_insert(Instant::now() + rest);
+            }
+            if let Some(began) = due.take_if(|due| *due <= Instant::now() + Duration::from_millis(1)) {
+                with(Workspace::forward_pending)?;
+                // A large file that keeps growing must not take all the time there is.
+                rest = SETTLE.max(began.elapsed().min(Duration::from_secs(1)) / 2);
+            }
+        }
+    })?;
+    Ok(())
+}
+
+impl Workspace {
+    /// Collects events. A new secret is masked at once, ahead of everything that can wait.
+    fn hear(&mut self) -> Result<()> {
+        for path in self.watcher.drain(&mut self.pending) {
+            let was_hidden = self.survey.hidden.contains(&path);
+            if self.direct.is_none()
+                && !was_hidden
+                && self.survey.would_hide(&path)?
+                && self.survey.tree.stamp(&path)?.is_some_and(|new| new.kind != Kind::Dir)
+            {
+                self.mask(&path)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves a whiteout in the upper layer, unless the guest has a file of its own there.
+    fn mask(&mut self, path: &RelPath) -> Result<()> {
+        let is_guests = [self.scratch().to_owned(), self.layer().below().to_owned()].iter().any(|layer| {
+            Tree::open(&layer.join("tree")).and_then(|tree| tree.stamp(path)).is_ok_and(|own| own.is_some())
+        });
+        self.survey.hidden.insert(path.clone());
+        self.layer().hide(path)?;
+        if let (false, Some(line)) = (is_guests, &self.line) {
+            // The overlay may remember the name as absent, and would forget that under memory pressure.
+            line.merged.create_file(path, 0o600).ok();
+            line.merged.remove_all(path)?;
+        }
+        Ok(())
+    }
+
+    pub fn forward_pending(&mut self) -> Result<()> {
+        self.hear()?;
+        let mut batch = std::mem::take(&mut self.pending);
+        if batch.changes_rules() {
+            self.survey.classifier.forget();
+        }
+        if let Some(direct) = &mut self.direct {
+            direct.note(std::mem::take(&mut batch.paths));
+        } else if batch.overflowed {
+            batch.paths.insert(RelPath::root(), Touch::Replaced);
+        }
+        let mut done: Option<RelPath> = None;
+        for (path, touch) in batch.paths {
+            if !done.as_ref().is_some_and(|done| path.is_within(done)) {
+                self.forward_tree(&path, touch)?;
+                done = (touch != Touch::Written).then_some(path).or(done);
+            }
+        }
+        if batch.git || batch.overflowed { self.forward_git() } else { Ok(()) }
+    }
+
+    /// After `paths` were discarded from the draft.
+    pub fn refresh(&mut self, paths: Vec<RelPath>) -> Result<()> {
+        self.pending.paths.extend(paths.into_iter().map(|path| (path, Touch::Replaced)));
+        self.forward_pending()
+    }
+
+    fn forward_tree(&mut self, top: &RelPath, touch: Touch) -> Result<()> {
+        let hidden_before = self.survey.hidden.clone();
+        let host = self.survey.tree.stamp(top)?;
+        if touch == Touch::Written && host.is_some_and(|host| host.kind == Kind::Dir) {
+            let is_shown = !hidden_before.contains(top) && !self.survey.classifier.is_ignored(top, true)?;
+            return if is_shown { self.forward_entry(top, touch) } else { Ok(()) };
+        }
+        self.watcher.forget(top);
+        let visible = self.walk(top)?;
+        let hidden_now = self.survey.hidden.clone();
+        // A mask stays for the whole run, since the veil cannot change under it.
+        self.survey.hidden.extend(hidden_before.iter().cloned());
+        let is_masked = |path: &RelPath| path.lineage().any(|step| hidden_before.contains(&step));
+        hidden_now.difference(&hidden_before).try_for_each(|path| self.mask(path))?;
+        if host.is_none() && !is_masked(top) && (touch != Touch::Created || self.guest_has(top)) {
+            return self.forward_entry(top, touch);
+        }
+        visible
+            .iter()
+            .filter(|path| !path.is_root() && !is_masked(path))
+            .try_for_each(|path| self.forward_entry(path, touch))
+    }
+
+    fn guest_has(&self, path: &RelPath) -> bool {
+        self.upper.stamp(path).is_ok_and(|own| own.is_some_and(|own| own.kind != Kind::Whiteout))
+    }
+
+    fn forward_entry(&mut self, path: &RelPath, touch: Touch) -> Result<()> {
+        let host = self.survey.tree.stamp(path)?;
+        let mode = host.map_or(0, |host| host.mode & 0o777);
+        let (change, content) = match host.map(|host| host.kind) {
+            None => (Change::Remove, None),
+            Some(Kind::Dir) => (Change::Folder { mode }, None),
+            Some(Kind::Link) => (Change::Link { target: OsString::from_vec(self.survey.tree.read_link(path)?) }, None),
+            Some(Kind::File) => {
+                let Ok(file) = self.survey.tree.open_file(path) else { return Ok(()) };
+                (Change::File { mode, in_place: touch == Touch::Written }, Some(file))
+            }
+            Some(Kind::Special | Kind::Whiteout) => return Ok(()),
+        };
+        // `sandbox apply` gives the host the guest's own file, which the guest may still have open.
+        if let Some(own) = self.same_in_upper(path) {
+            return self.layer().after_user_edit(path, host, own.mtime);
+        }
+        if self.layer().before_user_edit(path)? {
+            self.notices.push(Notice::SetAside(vec![path.clone()]));
+        }
+        let mtime = i64::try_from(std::time::UNIX_EPOCH.elapsed()?.as_nanos())?;
+        if self.send(path, change, content, mtime)? {
+            self.layer().after_user_edit(path, host, mtime)?;
+        }
+        Ok(())
+    }
+
+    fn same_in_upper(&self, path: &RelPath) -> Option<Stamp> {
+        let is_same = self.upper.same(path, &Store::host(&self.checkout).ok()?, path).ok()?;
+        self.upper.stamp(path).ok()?.filter(|_| is_same)
+    }
+
+    fn forward_git(&mut self) -> Result<()> {
+        let old = self.read_git()?;
+        let Some(line) = &mut self.line else { return Ok(()) };
+        let target = line.objects.renew()?.into();
+        line.init.send(&Edit { path: Objects::LINK.into(), change: Change::Link { target }, mtime: 0 })?;
+        line.init.receive()?;
+        let steps = self.git.state.steps_since(&old.state, &line.merged)?;
+        let is_changed = |path: &&RelPath| path.name() != b"index" && old.files.get(*path) != self.git.files.get(*path);
+        let changed = self
+            .git
+            .files
+            .keys()
+            .chain(old.files.keys().filter(|path| !self.git.files.contains_key(*path)))
+            .filter(is_changed);
+        let mut writes = std::collections::BTreeMap::new();
+        for step in changed.cloned().map(Step::GiveWay).chain(steps) {
+            match step {
+                Step::Write(path, text) => writes.insert(path, Some((text.into_bytes(), None))),
+                Step::GiveWay(path) if self.git.files.contains_key(&path) => writes
+                    .insert(path.clone(), self.git.files.get(&path).map(|file| (file.content.clone(), file.mtime))),
+                Step::GiveWay(path) if line.merged.stamp(&path)?.is_some() => writes.insert(path, None),
+                Step::GiveWay(_) => None,
+            };
+        }
+        let now = i64::try_from(std::time::UNIX_EPOCH.elapsed()?.as_nanos())?;
+        // Refs that are set aside are written before the names that held them go.
+        for (path, file) in writes.iter().rev() {
+            let change = if file.is_some() { Change::File { mode: 0o644, in_place: false } } else { Change::Remove };
+            self.send(
+                path,
+                change,
+                file.as_ref().map(|(content, _)| &content[..]),
+                file.as_ref().and_then(|(_, mtime)| *mtime).unwrap_or(now),
+            )?;
+        }
+        Ok(())
+    }
+
+    /// The content goes as a copy: through a descriptor of the real file, gVisor could change its mode.
+    fn send(&mut self, path: &RelPath, change: Change, content: Option<impl Read>, mtime: i64) -> Result<bool> {
+        let mut copy = None;
+        if let Some(mut content) = content {
+            let file = copy.insert(tempfile::tempfile_in(self.scratch())?);
+            io::copy(&mut content, file)?;
+            file.rewind()?;
+        }
+        let Some(line) = &self.line else { return Ok(false) };
+        let edit = Edit { path: self.checkout.root.join(path.as_path()).into(), change, mtime };
+        line.init.send_with(&edit, &copy.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        Ok(line.init.receive()? == Some(true))
+    }
+}

@@ -1,0 +1,92 @@
+//! The runsc process, and the line to init inside it.
+
+use std::fs::{self, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::namespaces;
+use crate::error::hinted;
+use crate::text::GuestText;
+use crate::wire::Channel;
+use crate::wire::control::{FromInit, ToInit};
+
+/// A boot takes a tenth of a second, or a few seconds on a machine that is far overloaded.
+const PATIENCE: Duration = Duration::from_secs(60);
+const LARGEST_MESSAGE: usize = 4096;
+
+pub struct Guest {
+    pub init: Channel<ToInit, FromInit>,
+    socket: UnixStream,
+    runsc: Child,
+    stage: PathBuf,
+    /// gVisor's kernel, known once init has answered.
+    sentry: Option<Pid>,
+}
+
+impl Guest {
+    /// `runsc` has its flags, and `stage` has the config.json.
+    pub fn start(mut runsc: Command, stage: &Path) -> Result<Self> {
+        let (socket, theirs) = UnixStream::pair()?;
+        socket.set_write_timeout(Some(PATIENCE))?;
+        socket.set_read_timeout(Some(PATIENCE))?;
+        let log = File::options().append(true).create(true).open(stage.join("runsc.log"))?;
+        runsc.args(["--root=state", "run", "--pid-file=sentry.pid", "--bundle"]).arg(stage).arg("sandbox");
+        runsc.current_dir(stage).stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log);
+        namespaces::run_as_root(&mut runsc);
+        let failure = hinted(format!("cannot start {}", runsc.get_program().display()), "run `sandbox doctor`");
+        let runsc = runsc.spawn().context(failure)?;
+        Ok(Self {
+            init: Channel::new(socket.try_clone()?).with_limit(LARGEST_MESSAGE),
+            socket,
+            runsc,
+            stage: stage.into(),
+            sentry: None,
+        })
+    }
+
+    pub fn wait_until_ready(&mut self) -> Result<()> {
+        if !matches!(self.init.receive(), Ok(Some(FromInit::Ready))) {
+            let problem = format!("runsc did not start the sandbox: {}", self.last_words());
+            bail!(hinted(problem, "`sandbox doctor` tries each requirement"));
+        }
+        self.socket.set_read_timeout(None)?;
+        self.sentry = Some(Pid::from_raw(fs::read_to_string(self.stage.join("sentry.pid"))?.trim().parse()?));
+        Ok(())
+    }
+
+    /// A paused guest uses no CPU, and can write nothing.
+    pub fn set_paused(&self, paused: bool) {
+        self.sentry.map(|sentry| kill(sentry, if paused { Signal::SIGSTOP } else { Signal::SIGCONT }));
+    }
+
+    /// Returns once gVisor's kernel has closed its end of the socket, and so has stopped running.
+    pub fn kill(&mut self) {
+        self.sentry.take().map(|sentry| kill(sentry, Signal::SIGKILL));
+        self.runsc.kill().ok();
+        self.runsc.wait().ok();
+        self.socket.set_read_timeout(Some(Duration::from_secs(5))).ok();
+        std::io::copy(&mut std::io::Read::take(&self.socket, 1 << 20), &mut std::io::sink()).ok();
+    }
+
+    /// The end of what runsc and init wrote, safe to print.
+    pub fn last_words(&self) -> String {
+        let log = fs::read(self.stage.join("runsc.log")).unwrap_or_default();
+        match log[log.len().saturating_sub(2000)..].trim_ascii() {
+            [] => "it gave no reason".into(),
+            words => GuestText::lines(words).to_string(),
+        }
+    }
+}
+
+impl Drop for Guest {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

@@ -1,0 +1,244 @@
+//! The checkout as one sandbox has it: the draft, this run's layer, the veil, and the watch on the host.
+
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+
+use super::direct::Direct;
+use super::forward::Line;
+use crate::checkout::Checkout;
+use crate::draft::{Begin, Changes, Draft, Layer, Store};
+use crate::policy::WriteMode;
+use crate::rootfs::git::{BASE_NOTE, GitView, Objects, Repository, State, Step};
+use crate::rootfs::{Assembly, Batch, Stores, Survey, Veil, Watcher, inside};
+use crate::run::{Notice, Plan};
+use crate::tree::{Kind, RelPath, Tree};
+
+const MOST_LISTED: usize = 1000;
+
+pub type SharedWorkspace = Arc<Mutex<Workspace>>;
+
+pub struct Workspace {
+    pub(super) checkout: Checkout,
+    pub(super) survey: Survey,
+    pub(super) watcher: Watcher,
+    pub(super) git: GitView,
+    /// `None` only while it is being dropped.
+    layer: Option<Layer>,
+    /// What the guest has written in the checkout.
+    pub(super) upper: Store,
+    pub(super) line: Option<Line>,
+    /// What the host has changed and the guest has not been shown.
+    pub(super) pending: Batch,
+    pub(super) direct: Option<Direct>,
+    pub(super) notices: Vec<Notice>,
+    pub(super) draft: Draft,
+    veil: Veil,
+    repositories: Vec<Repository>,
+    /// The guest's home, if it is its own, once it is mounted.
+    home: Option<Tree>,
+    write: WriteMode,
+    /// The generation of the draft that is mounted.
+    mounted: Option<PathBuf>,
+    phase: Phase,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Phase {
+    Unseen,
+    Surveyed,
+    Begun,
+}
+
+impl Workspace {
+    pub fn open(plan: &Plan, checkout: &Checkout) -> Result<Self> {
+        let draft = Draft::open(&plan.dirs, checkout)?;
+        let layer = draft.layer(&plan.view.kept)?;
+        Ok(Self {
+            checkout: checkout.clone(),
+            survey: Survey::new(&plan.policy, &plan.view, checkout, &plan.dirs)?,
+            watcher: Watcher::new(&checkout.root),
+            git: GitView::default(),
+            veil: Veil::create(&layer.dir().join("veil"), &checkout.root, plan.is_direct())?,
+            upper: Store::ours(&layer.dir().join("tree"))?,
+            layer: Some(layer),
+            line: None,
+            pending: Batch::default(),
+            direct: None,
+            notices: Vec::new(),
+            draft,
+            repositories: plan.view.repositories.clone(),
+            home: None,
+            write: plan.policy.write,
+            mounted: None,
+            phase: Phase::Unseen,
+        })
+    }
+
+    pub(super) fn layer(&mut self) -> &mut Layer {
+        self.layer.as_mut().expect("a workspace has its layer until it is dropped")
+    }
+
+    /// A folder on disk that goes with this sandbox.
+    pub fn scratch(&self) -> &Path {
+        self.veil.path().parent().unwrap_or(self.veil.path())
+    }
+
+    pub fn mount(&mut self, assembly: &mut Assembly<'_>) -> Result<()> {
+        let (draft, direct) = (self.layer().below().to_owned(), self.write == WriteMode::Direct);
+        let beneath = [self.veil.path(), &self.checkout.root];
+        let beneath = &beneath[..if self.veil.stands_alone { 1 } else { 2 }];
+        assembly.add_entries(Some(&Stores { layer: self.scratch(), draft: &draft, beneath, direct }))?;
+        (self.mounted, self.home) = (Some(draft), assembly.own_home()?);
+        self.give_identity()?;
+        if direct {
+            self.direct = Some(Direct::guard(&self.checkout, &mut self.survey, assembly)?);
+        }
+        Ok(())
+    }
+
+    pub fn connect(&mut self, edits: UnixStream, stage: &Path) -> Result<()> {
+        let merged = Tree::open(&stage.join("root"))?.subtree(&inside(&self.checkout.root)?)?;
+        self.line = Some(Line::new(edits, merged, Objects::new(stage))?);
+        Ok(())
+    }
+
+    pub fn disconnect(&mut self) -> Result<()> {
+        self.line = None;
+        Ok(())
+    }
+
+    /// Makes the veil match the host. Only until the run begins: after that, edits go through init.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let mut batch = Batch::default();
+        if self.phase == Phase::Begun {
+            return Ok(());
+        }
+        self.watcher.drain(&mut batch);
+        let is_blind = self.phase == Phase::Unseen || self.watcher.is_partial;
+        let rereads_git = is_blind || batch.git || batch.overflowed || !self.git.is_current();
+        if batch.is_empty() && !rereads_git {
+            return Ok(());
+        }
+        let hidden_before = self.survey.hidden.clone();
+        if rereads_git || batch.changes_rules() {
+            self.survey.classifier.forget();
+            self.walk(&RelPath::root())?;
+        } else {
+            batch.paths.keys().try_for_each(|path| self.walk(path).map(drop))?;
+        }
+        if rereads_git || hidden_before != self.survey.hidden {
+            self.read_git()?;
+            self.veil.draw_git(&self.git)?;
+            self.give_identity()?;
+        }
+        self.phase = Phase::Surveyed;
+        self.veil.draw(&mut self.survey, &self.git)
+    }
+
+    /// So that a repository that the guest makes has the user's name too.
+    fn give_identity(&self) -> Result<()> {
+        let home = self.home.as_ref().filter(|_| !self.git.identity.is_empty());
+        home.map(|home| home.write(&RelPath::root().join(".gitconfig"), &self.git.identity, 0o644)).transpose()?;
+        Ok(())
+    }
+
+    /// Surveys and watches `top`. Once the run has begun, also lists what the guest may see there.
+    pub(super) fn walk(&mut self, top: &RelPath) -> Result<Vec<RelPath>> {
+        let (watcher, is_begun, mut visible) = (&mut self.watcher, self.phase == Phase::Begun, Vec::new());
+        self.survey.walk(top, &mut |path, stamp| {
+            if stamp.kind == Kind::Dir {
+                watcher.watch(path);
+            }
+            visible.extend(is_begun.then(|| path.clone()));
+        })?;
+        Ok(visible)
+    }
+
+    /// Returns the view that the new one replaces.
+    pub(super) fn read_git(&mut self) -> Result<GitView> {
+        let fresh = GitView::read(&self.repositories, &self.checkout, &mut self.survey, &mut self.watcher)?;
+        Ok(std::mem::replace(&mut self.git, fresh))
+    }
+
+    /// Reconciles and pins the draft. False if that is no longer the draft that was mounted.
+    pub fn begin(&mut self) -> Result<bool> {
+        if self.phase != Phase::Begun {
+            self.catch_up()?;
+            self.rebase_guest_git()?;
+            let begin =
+                Begin { hidden: self.survey.hidden.iter().cloned().collect(), keep: self.write != WriteMode::Discard };
+            let reconciled = self.layer().begin(begin)?;
+            self.notices.extend((!reconciled.conflicts.is_empty()).then_some(Notice::SetAside(reconciled.conflicts)));
+            self.notices
+                .extend((!reconciled.dropped_units.is_empty()).then_some(Notice::Dropped(reconciled.dropped_units)));
+            self.notices.extend(self.watcher.is_partial.then_some(Notice::Unwatched));
+            self.phase = Phase::Begun;
+        }
+        let below = self.layer().below().to_owned();
+        Ok(self.mounted.as_ref().is_none_or(|mounted| *mounted == below))
+    }
+
+    /// Has the draft's git files give way to whatever the host has done since they were written.
+    fn rebase_guest_git(&self) -> Result<()> {
+        let (note, current) = (RelPath::new(BASE_NOTE)?, serde_json::to_vec(&self.git.state)?);
+        let read_note = |draft: &Tree| draft.read(&note, 1 << 30).ok();
+        if self.git.is_empty() || read_note(&self.draft.peek()?).is_some_and(|noted| noted == current) {
+            return Ok(());
+        }
+        self.draft.edit_git(|draft| {
+            // The guest can write the note, and spoils only its own git folder by that.
+            let noted: State =
+                read_note(draft).and_then(|noted| serde_json::from_slice(&noted).ok()).unwrap_or_default();
+            let take = |step| match step {
+                Step::GiveWay(path) => draft.remove_all(&path),
+                Step::Write(path, text) => draft.write(&path, text.as_bytes(), 0o644),
+            };
+            let rebased = self.git.state.steps_since(&noted, draft)?.into_iter().try_for_each(take);
+            if rebased.and_then(|()| draft.write(&note, &current, 0o644)).is_err() {
+                draft.remove_all(&RelPath::root().join(".git"))?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Should another run note a newer state meanwhile, this one's git files must not pass for that.
+    fn note_git_base(&mut self) -> Result<()> {
+        let (upper, note) = (self.upper.tree(), RelPath::new(BASE_NOTE)?);
+        if !self.git.is_empty()
+            && upper.stamp(&note.parent().unwrap_or_default())?.is_some_and(|git| git.kind == Kind::Dir)
+        {
+            upper.write(&note, &serde_json::to_vec(&self.git.state)?, 0o644)?;
+        }
+        Ok(())
+    }
+
+    pub fn checkpoint(&mut self) -> Result<Changes> {
+        self.forward_pending()?;
+        self.note_git_base()?;
+        self.layer().checkpoint()
+    }
+
+    /// Call it once the guest can write no more.
+    pub fn finish(&mut self) -> Result<Changes> {
+        self.disconnect()?;
+        let direct = self.direct.take().map(|direct| direct.withhold(self)).transpose()?;
+        self.note_git_base()?;
+        let mut changes = self.layer().finish().context("cannot add the run's changes to the draft")?;
+        for written in direct.into_iter().flatten() {
+            changes.total += 1;
+            changes.paths.extend((changes.total <= MOST_LISTED).then_some(written));
+        }
+        Ok(changes)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if let Some(layer) = self.layer.take() {
+            layer.remove();
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Notices and outcomes in words. Each line names the command or flag that deals with it.
+
+use std::fmt;
+
+use super::{Ending, Notice, Outcome};
+use crate::policy::WriteMode;
+use crate::text::count;
+use crate::tree::RelPath;
+
+/// `a, b and 3 more`.
+fn some_of(paths: &[RelPath]) -> String {
+    let named = paths.iter().take(3).map(RelPath::to_string).collect::<Vec<_>>().join(", ");
+    if paths.len() > 3 { format!("{named} and {} more", paths.len() - 3) } else { named }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused(refusal) => refusal.fmt(f),
+            Self::SetAside(paths) => {
+                write!(
+                    f,
+                    "{} changed on both sides; the older version is kept as a conflict: sandbox status",
+                    some_of(paths)
+                )
+            }
+            Self::Dropped(paths) => write!(f, "{} changed on the host, which replaces the draft's", some_of(paths)),
+            Self::Unwatched => f.write_str("edits on the host may not reach this run: raise the fs.inotify limits"),
+        }
+    }
+}
+
+impl Ending {
+    /// Why the command did not end by itself.
+    pub fn explanation(&self) -> Option<String> {
+        Some(match self {
+            Self::Exited => return None,
+            Self::Denied => "failed by --fail-on-deny, because something was refused".into(),
+            Self::Limit(hit) => hit.to_string(),
+            Self::Stopped => "the sandbox was stopped".into(),
+            Self::Crashed(words) => {
+                format!("the sandbox died under the command ({words}); `sandbox log` shows what ran")
+            }
+        })
+    }
+}
+
+impl Outcome {
+    /// What is worth saying besides the ending and the notices already given.
+    pub fn remarks(&self) -> Vec<String> {
+        let (changes, mut lines) = (&self.changes, Vec::new());
+        if self.ended_others {
+            lines.push("ended the processes that the command left running; `sandbox start` keeps them".into());
+        }
+        lines.extend((!changes.conflicts.is_empty()).then(|| Notice::SetAside(changes.conflicts.clone()).to_string()));
+        lines.extend(
+            (!changes.dropped_units.is_empty()).then(|| Notice::Dropped(changes.dropped_units.clone()).to_string()),
+        );
+        let files = count(changes.total, "file");
+        match self.write {
+            _ if changes.total == 0 => {}
+            WriteMode::Review => {
+                lines.push(format!("{files} changed, held for review: sandbox diff | apply | discard"))
+            }
+            WriteMode::Discard => lines.push(format!("{files} changed, and discarded; --write review keeps them")),
+            WriteMode::Apply | WriteMode::Direct => {}
+        }
+        lines
+    }
+}

@@ -1,0 +1,153 @@
+//! Getting hold of a sandbox, and asking things of its keeper.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+
+use super::Plan;
+use super::keeper::KEEPER_ROLE;
+use super::live::{self, Address};
+use super::protocol::{Description, Invocation, Notice, Outcome, Reply, Request, Start, Tenure, ToKeeper};
+use crate::egress::Secrets;
+use crate::error::hinted;
+use crate::state::{self, Dirs};
+use crate::wire::control::Streams;
+
+/// What a sandbox is given when it is claimed.
+pub struct Grant {
+    pub tenure: Tenure,
+    pub secrets: Secrets,
+}
+
+/// One connection to a keeper. It runs one command at a time; dropping it ends that command.
+pub struct Session {
+    pub(super) keeper: ToKeeper,
+    /// From claiming the sandbox.
+    pub notices: Vec<Notice>,
+}
+
+impl Session {
+    /// Claims a sandbox with this plan: a spare if one is waiting, or else a new one.
+    pub fn open(plan: &Plan, grant: Grant) -> Result<Self> {
+        let listener = match &grant.tenure {
+            Tenure::OneCommand => None,
+            Tenure::Named { name, .. } => {
+                let taken =
+                    || hinted(format!("a sandbox named {name} is running"), format!("`sandbox stop {name}` ends it"));
+                Some(Address::named(&plan.dirs, name)?.listen()?.with_context(taken)?)
+            }
+        };
+        let fds: Vec<_> = listener.iter().map(AsFd::as_fd).collect();
+        let claim = Request::Claim { tenure: grant.tenure, env: plan.environment(), secrets: grant.secrets };
+        if plan.may_use_spare()
+            && let Some(spare) = Address::spare(&plan.dirs, &plan.fingerprint()?).connect()
+            && let Ok(Reply::Claimed(notices)) = spare.ask(&claim, &fds)
+        {
+            return Ok(Self { notices, ..spare });
+        }
+        for start in [Start::Eager, Start::InOrder].into_iter().skip(usize::from(!plan.mounts_blind())) {
+            let session = launch(plan, start, &[])?;
+            if let Reply::Claimed(notices) = session.ask(&claim, &fds)? {
+                return Ok(Self { notices, ..session });
+            }
+        }
+        bail!("the draft kept changing while the sandbox started")
+    }
+
+    /// A further session with a named sandbox.
+    pub fn attach(dirs: &Dirs, name: &str) -> Result<Self> {
+        let missing =
+            || hinted(format!("no sandbox named {name} is running"), format!("`sandbox start {name}` starts one"));
+        Address::named(dirs, name)?.connect().with_context(missing)
+    }
+
+    pub(super) fn new(socket: UnixStream) -> Self {
+        Self { keeper: ToKeeper::new(socket), notices: Vec::new() }
+    }
+
+    /// Starts a command. `fds` are the guest's ends of [`Streams::descriptors`]; close them afterwards.
+    pub fn start(&self, invocation: Invocation, streams: Streams, fds: &[BorrowedFd<'_>]) -> Result<()> {
+        self.keeper.send_with(&Request::Run { invocation, streams }, fds).context("cannot reach the sandbox")
+    }
+
+    pub fn signal(&self, signal: i32, whole_group: bool) {
+        // If the keeper has gone, `next` says so.
+        self.keeper.send(&Request::Signal { signal, whole_group }).ok();
+    }
+
+    /// Waits for the keeper's next word. A command's last is [`Reply::Finished`].
+    pub fn next(&self) -> Result<Reply> {
+        let died = || hinted("the sandbox's keeper died", "its changes are kept: see `sandbox status`");
+        match self.keeper.receive().context("cannot understand the sandbox's keeper")?.with_context(died)? {
+            Reply::Failed(failure) => Err(failure.into()),
+            reply => Ok(reply),
+        }
+    }
+
+    pub fn describe(&self) -> Result<Description> {
+        match self.ask(&Request::Describe, &[])? {
+            Reply::Described(description) if description.version == super::protocol::VERSION => Ok(description),
+            _ => bail!(hinted("that sandbox was started by another version", "stop it with that version")),
+        }
+    }
+
+    /// Ends the sandbox, and returns once its changes are in the draft.
+    pub fn stop(self) -> Result<Outcome> {
+        let mut reply = self.ask(&Request::Stop, &[])?;
+        loop {
+            match reply {
+                Reply::Finished(outcome) => return Ok(*outcome),
+                _ => reply = self.next()?,
+            }
+        }
+    }
+
+    /// Waits until the keeper has gone, with all its mounts.
+    pub fn wait_until_gone(self) {
+        while let Ok(Some(_)) = self.keeper.receive() {}
+    }
+
+    pub(super) fn ask(&self, request: &Request, fds: &[BorrowedFd<'_>]) -> Result<Reply> {
+        // A keeper that has failed has left its reason to be read.
+        self.keeper.send_with(request, fds).ok();
+        self.next()
+    }
+}
+
+/// Boots a sandbox for the next run with this plan, if spares are on and there is none.
+pub fn leave_spare(plan: &Plan) -> Result<()> {
+    if plan.may_use_spare() {
+        let address = Address::spare(&plan.dirs, &plan.fingerprint()?);
+        if let Some(listener) = address.listen()? {
+            launch(plan, Start::Spare(address.name().into()), &[listener.as_fd()])?;
+        }
+    }
+    Ok(())
+}
+
+/// The keeper gets none of the caller's descriptors, so a pipeline ends when the caller does.
+fn launch(plan: &Plan, start: Start, fds: &[BorrowedFd<'_>]) -> Result<Session> {
+    state::create_private_dir(&live::folder(&plan.dirs))?;
+    let panics = File::options().append(true).create(true).open(plan.dirs.state.join("panics.log"));
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut keeper = Command::new(std::env::current_exe().context("cannot find this program's own file")?);
+    keeper.arg0("sandbox").arg(KEEPER_ROLE).current_dir("/").process_group(0);
+    keeper
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::null())
+        .stderr(panics.map_or_else(|_| Stdio::null(), Stdio::from));
+    let mut launcher = keeper.spawn().context("cannot start the sandbox's keeper")?;
+    drop(keeper);
+    let is_spare = matches!(start, Start::Spare(_));
+    let session = Session::new(ours);
+    session.keeper.send_with(&Request::Launch { plan: Box::new(plan.clone()), start }, fds)?;
+    if !is_spare {
+        // It forks and exits at once. The caller of a spare is about to exit itself.
+        launcher.wait()?;
+    }
+    Ok(session)
+}

@@ -1,0 +1,88 @@
+//! The user keeps working while a sandbox runs.
+
+use crate::support::{Finish, Live, World, as_each_user, eventually};
+
+const TREE: &str = "find . -name .git -prune -o -printf '%p %y %m %l\\n' | sort; grep -r --exclude-dir=.git . . | sort";
+
+#[test]
+fn every_kind_of_edit_reaches_the_guest_and_is_never_its_change() {
+    as_each_user(|world| {
+        let mut shell = Live::shell(world, &[]);
+        let edits = [
+            "echo saved > tmp; mv tmp README.md",
+            "echo appended >> src/lib.txt; chmod +x README.md",
+            "mkdir -p new/deep; echo new > new/deep/file; ln -s src link",
+            "mv new moved; echo again > moved/deep/file",
+            "rm -r src link; echo now a file > src",
+            "rm README.md; mkdir README.md; echo inside > README.md/file",
+        ];
+        for edit in edits {
+            shell.ask(&format!("{TREE}; cat new/deep/file moved"));
+            let expected = world.host(&format!("{edit}; {TREE}")).ok();
+            eventually(edit, || shell.ask(TREE) == expected.trim_end());
+        }
+        assert_eq!(shell.end(), 0);
+        assert_eq!(world.sandbox(["status"]).done().ok(), "");
+        assert_eq!(world.guest(TREE).ok(), world.host(TREE).ok());
+    });
+}
+
+#[test]
+fn a_save_by_rename_fires_a_watcher_in_the_guest() {
+    let world = World::new();
+    let watch = "fs.readFileSync('src/lib.txt'); console.log('ready');
+        fs.watch('src', (_, name) => name == 'lib.txt' && console.log(fs.readFileSync('src/lib.txt', 'utf8').trim()))";
+    let watcher = Live::start(&mut world.sandbox([
+        "run",
+        "--",
+        "node",
+        "-e",
+        &watch.replace("console.log('ready');", "setImmediate(() => console.log('ready'));"),
+    ]));
+    assert_eq!(watcher.line(), "ready");
+    world.host("echo saved > src/tmp; mv src/tmp src/lib.txt").ok();
+    assert_eq!(watcher.line(), "saved");
+}
+
+#[test]
+fn a_secret_made_during_a_run_is_not_shown_and_not_deleted() {
+    as_each_user(|world| {
+        let mut shell = Live::shell(world, &[]);
+        world
+            .host("echo canary > .env; echo canary > src/.env; mkdir api; echo canary > api/tls.key; echo seen > zz")
+            .ok();
+        shell.ask("touch poke; rm poke");
+        world.host("echo seen >> README.md").ok();
+        eventually("the later edit", || shell.ask("tail -1 README.md") == "seen");
+        assert_eq!(shell.ask("cat .env src/.env api/tls.key 2>/dev/null; grep -rl canary ."), "");
+        shell.ask("rm -r src");
+        assert_eq!(shell.end(), 0);
+        world.sandbox(["apply"]).done().ok();
+        assert_eq!((world.read("src/.env"), world.exists("src/lib.txt")), ("canary\n".into(), false));
+    });
+}
+
+#[test]
+fn the_users_edit_wins_over_the_guests_which_is_kept() {
+    let world = World::new();
+    let mut shell = Live::shell(&world, &[]);
+    shell.ask("echo guest > README.md");
+    world.write("README.md", "user\n");
+    eventually("the user's text", || shell.ask("cat README.md") == "user");
+    assert_eq!(shell.end(), 0);
+    world.sandbox(["apply"]).done().fails().says("README.md");
+    assert_eq!(world.read("README.md"), "user\n");
+}
+
+#[test]
+fn the_guest_can_build_on_the_users_edit() {
+    let world = World::new();
+    let mut shell = Live::shell(&world, &[]);
+    shell.ask("cat README.md");
+    world.write("README.md", "user\n");
+    eventually("the user's text", || shell.ask("cat README.md") == "user");
+    shell.ask("echo guest >> README.md");
+    assert_eq!(shell.end(), 0);
+    world.sandbox(["apply"]).done().ok();
+    assert_eq!(world.read("README.md"), "user\nguest\n");
+}

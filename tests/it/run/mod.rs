@@ -1,0 +1,12 @@
+//! Running a command: what it sees, how it behaves, and the sandboxes it runs in.
+
+mod bundle;
+mod git;
+mod host_edits;
+mod isolation;
+mod named;
+mod process;
+mod spare;
+mod terminal;
+mod view;
+mod write_modes;
