@@ -1,6 +1,7 @@
 //! Runs code nobody reviewed under gVisor. `docs/architecture.md` is the map.
 
 pub mod audit;
+pub mod batch;
 pub mod bundle;
 pub mod checkout;
 pub mod cli;
@@ -11,6 +12,7 @@ pub mod error;
 pub mod guest;
 pub mod image;
 pub mod limits;
+pub mod mcp;
 pub mod policy;
 pub mod review;
 pub mod rootfs;

@@ -1,6 +1,8 @@
 //! The command line: parse, call, print. Only this layer prints or exits.
 
+mod agents;
 mod audit;
+mod batch;
 mod draft;
 mod machine;
 mod output;
@@ -17,6 +19,7 @@ pub use output::{print, print_json, say, use_colour};
 
 use crate::checkout::Checkout;
 use crate::error::Failure;
+use crate::guest::files::FILES_ROLE;
 use crate::run::keeper::KEEPER_ROLE;
 use crate::state::Dirs;
 use crate::wire::control::INIT_ROLE;
@@ -40,6 +43,10 @@ enum Verb {
     Draft(draft::Verb),
     #[command(flatten)]
     Audit(audit::Verb),
+    #[command(flatten)]
+    Batch(Box<batch::Verb>),
+    #[command(flatten)]
+    Agents(Box<agents::Verb>),
     #[command(flatten)]
     Settings(settings::Verb),
     #[command(flatten)]
@@ -74,6 +81,7 @@ impl Context {
 pub fn main() -> ExitCode {
     let result = match std::env::args_os().nth(1) {
         Some(role) if role == INIT_ROLE => crate::guest::init().map(|()| Exit::OK),
+        Some(role) if role == FILES_ROLE => crate::guest::files::main().map(|()| Exit::OK),
         Some(role) if role == KEEPER_ROLE => crate::run::keeper::main().map(|()| Exit::OK),
         _ => Cli::try_parse().map_or_else(explain_usage, dispatch),
     };
@@ -99,6 +107,8 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Verb::Sandboxes(verb) => verb.run(&context),
         Verb::Draft(verb) => verb.run(&context),
         Verb::Audit(verb) => verb.run(&context),
+        Verb::Batch(verb) => verb.run(&context),
+        Verb::Agents(verb) => verb.run(&context),
         Verb::Settings(verb) => verb.run(&context),
         Verb::Machine(verb) => verb.run(&context),
     }

@@ -1,6 +1,7 @@
 //! The first process inside the sandbox. It starts commands, reaps, and relays their streams.
 
 mod edits;
+pub mod files;
 mod identity;
 mod job;
 pub mod net;

@@ -1,6 +1,8 @@
 //! Every test here runs the real binary on real runsc.
 
+mod agents;
 mod audit;
+mod batch;
 mod config;
 mod gate;
 mod image;

@@ -2,13 +2,13 @@
 
 mod bundle;
 mod exec;
-mod prepare;
+pub(super) mod prepare;
 mod ps;
 mod report;
 mod run;
 mod start;
 mod stop;
-mod summary;
+pub(super) mod summary;
 
 use super::{Context, Exit};
 

@@ -1,0 +1,1 @@
+//! MCP, hooks and the CI step.

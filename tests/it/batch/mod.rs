@@ -1,0 +1,1 @@
+//! Fresh clones, one or many.
