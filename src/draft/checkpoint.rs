@@ -98,7 +98,7 @@ impl Session {
         Ok(changes)
     }
 
-    fn seen_by(&self, run: &RunLog) -> Result<Vec<Store>> {
+    pub(super) fn seen_by(&self, run: &RunLog) -> Result<Vec<Store>> {
         let generation = Store::ours(&self.draft.generation(&run.begun.generation).join("tree"))?;
         Ok(run.delivered()?.into_iter().chain([generation]).collect())
     }

@@ -1,14 +1,17 @@
 //! Versions that were set aside. Each stays until the user merges or discards it.
 
+use std::ffi::OsString;
 use std::fs;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Base;
+use super::ledger::{Base, LARGEST_BASE};
 use super::store::Store;
 use super::{Session, children, now, read_json, stack, write_json};
+use crate::checkout::output;
 use crate::state;
 use crate::tree::{Kind, RelPath, Stamp};
 
@@ -75,6 +78,22 @@ impl Session {
             }
         }
         Ok(conflicts)
+    }
+
+    /// The base of a file whose version from `start` the user has overwritten. The committed one is an
+    /// ancestor of both sides, as long as `HEAD` has not moved since.
+    pub(super) fn missed(&self, path: &RelPath, start: i64) -> Base {
+        let checkout = &self.draft.checkout;
+        let committed = || {
+            Stamp::of(&checkout.git.as_ref()?.own.join("logs/HEAD")).filter(|moves| moves.ctime <= start)?;
+            let name = OsString::from_vec([b"HEAD:", path.as_bytes()].concat());
+            let ask = |what| output(checkout.git()?.reader(["cat-file", what])?.arg(&name));
+            str::from_utf8(&ask("-s").ok()?).ok()?.trim().parse().ok().filter(|size: &u64| *size <= LARGEST_BASE)?;
+            let content = ask("blob").ok()?;
+            let digest = state::digest(&content);
+            state::write_atomically(&self.base_copy(&digest), &content).ok().map(|()| digest)
+        };
+        Base::Missed(committed())
     }
 
     /// Records the draft's entry at `path` as a conflict, and leaves it in place.

@@ -110,7 +110,7 @@ impl Intake<'_> {
                 self.session.ledger.bases.insert(path.clone(), Base::Echo(host));
                 return Ok(());
             }
-            self.remember(path, host, entry.kind == Kind::File, Some(Base::Missed))?;
+            self.remember(path, host, entry.kind == Kind::File, true)?;
             if host_is_dir && replaces {
                 self.remember_beneath(path)?;
             }
@@ -209,8 +209,9 @@ impl Intake<'_> {
         if is_known { Ok(()) } else { self.session.keep_as_conflict(path, Cause::OtherRun) }
     }
 
-    /// Records the host's entry as the base of `path`, or else `missed` if the guest cannot have seen it.
-    fn remember(&mut self, path: &RelPath, host: Stamp, keep_copy: bool, missed: Option<Base>) -> Result<()> {
+    /// Records the host's entry as the base of `path`. One that the guest cannot have seen is a conflict
+    /// if the guest changed that very path (`is_named`), and is otherwise just left alone.
+    fn remember(&mut self, path: &RelPath, host: Stamp, keep_copy: bool, is_named: bool) -> Result<()> {
         let known = self.session.ledger.bases.get(path).filter(|base| !matches!(base, Base::Echo(_)));
         let lacks_copy = |digest: &str| keep_copy && !self.session.base_copy(digest).exists();
         if known.is_some_and(|base| !base.digest().is_some_and(lacks_copy)) {
@@ -223,7 +224,7 @@ impl Intake<'_> {
             || self.saw(path)?.map_or(Ok(false), |(layer, _)| layer.same(path, &self.session.host, path))?;
         let session = &mut *self.session;
         let base = if !is_seen {
-            missed
+            is_named.then(|| session.missed(path, self.run.begun.start))
         } else if host.kind == Kind::Dir || session.is_output(path, false)? {
             Some(Base::of(host))
         } else {
@@ -251,12 +252,12 @@ impl Intake<'_> {
                 continue;
             }
             if host.kind != Kind::Dir {
-                self.remember(&path, host, false, None)?;
+                self.remember(&path, host, false, false)?;
             } else if self.is_unit(&path)? {
                 let unit = Base::Unit { ino: host.ino, since: self.run.begun.start };
                 self.session.ledger.bases.entry(path).or_insert(unit);
             } else {
-                self.remember(&path, host, false, None)?;
+                self.remember(&path, host, false, false)?;
                 self.remember_beneath(&path)?;
             }
         }
@@ -284,7 +285,7 @@ impl Intake<'_> {
                 .stamp(file)?
                 .filter(|host| host.kind == Kind::File && !self.session.ledger.is_echo(file))
             {
-                self.remember(file, host, false, Some(Base::Missed))?;
+                self.remember(file, host, false, true)?;
             }
         }
         if let Some(Base::Seen(seen)) = self.session.ledger.bases.get_mut(&database) {

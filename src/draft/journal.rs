@@ -169,7 +169,7 @@ impl Session {
     pub(super) fn give_to_owner(&self, store: &Store, name: &RelPath, path: &RelPath) -> Result<()> {
         let is_itself = std::ptr::eq(store, &self.host);
         let mut places = path.lineage().rev().skip(usize::from(is_itself)).chain([RelPath::root()]);
-        let Some(model) = places.find_map(|place| self.host.stamp(&place).ok().flatten()) else { return Ok(()) };
+        let Some(model) = places.find_map(|place| self.host.tree().stamp(&place).ok().flatten()) else { return Ok(()) };
         let is_root = nix::unistd::geteuid().is_root();
         if is_root || model.kind != Kind::Dir || model.mode & libc::S_ISGID != 0 {
             let chown = |dir: std::os::fd::BorrowedFd<'_>, name: &[u8]| {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::conflicts::Cause;
+use super::ledger::Base;
 use super::run_log::{Begun, Edit, RunLog};
-use super::store::Store;
+use super::store::{Store, ownerless};
 use super::{Changes, Draft, Reconciled, Session, claim, now, stack};
 use crate::state;
 use crate::tree::{Kind, RelPath, Stamp};
@@ -121,7 +122,7 @@ impl Layer {
 
     /// The guest's `path` is now a copy of `host` with the time `mtime`, or is gone.
     pub fn after_user_edit(&mut self, path: &RelPath, host: Option<Stamp>, mtime: i64) -> Result<()> {
-        self.run.append(Edit { path: path.clone(), host, mtime, hides: false })
+        self.run.append(Edit { path: path.clone(), host: host.map(ownerless), mtime, hides: false })
     }
 
     /// Copies what changed since the last checkpoint into the draft, while the guest lives on.
@@ -216,6 +217,19 @@ impl Session {
         if is_safe || run.is_users(path, &entry) || self.is_output(path, false)? {
             return Ok(());
         }
-        self.set_aside(path, Cause::Edited, |into, name| upper.copy(path, into, name))
+        if self.ledger.bases.get(path).and_then(Base::digest).is_none() && !run.begun.hidden.contains(path) {
+            let base = self.missed(path, run.begun.start);
+            self.ledger.bases.insert(path.clone(), base);
+        }
+        self.set_aside(path, Cause::Edited, |into, name| upper.copy(path, into, name))?;
+        // The draft's version, if the guest worked from it, would only be a second and older conflict.
+        if let Some(drafted) = self.tree.stamp(path)?.filter(|drafted| drafted.kind == Kind::File) {
+            let is_seen =
+                |layer: &Store| layer.stamp(path).is_ok_and(|seen| seen.is_some_and(|seen| seen.ino == drafted.ino));
+            if self.seen_by(run)?.iter().any(is_seen) {
+                self.take_out(path)?;
+            }
+        }
+        Ok(())
     }
 }

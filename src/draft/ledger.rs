@@ -39,8 +39,8 @@ pub enum Base {
         ino: u64,
         since: i64,
     },
-    /// The host's entry changed while the guest was changing it too.
-    Missed,
+    /// The host's entry changed while the guest was changing it too. The digest is of an earlier version.
+    Missed(Option<String>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -59,7 +59,10 @@ impl Base {
     }
 
     pub fn digest(&self) -> Option<&str> {
-        if let Self::Seen(seen) = self { seen.digest.as_deref() } else { None }
+        match self {
+            Self::Seen(Seen { digest, .. }) | Self::Missed(digest) => digest.as_deref(),
+            _ => None,
+        }
     }
 
     /// The mode of the folder that this stands for, if it does for one.

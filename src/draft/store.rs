@@ -15,6 +15,11 @@ use crate::tree::{Entry, Kind, RelPath, Stamp, Tree};
 /// The mode bits that count as content. Setuid, setgid and sticky never leave the draft.
 pub const PERMISSIONS: u32 = 0o777;
 
+/// Owners read differently inside a user namespace, and stamps taken on both sides of one must compare.
+pub fn ownerless(stamp: Stamp) -> Stamp {
+    Stamp { uid: 0, gid: 0, ..stamp }
+}
+
 #[derive(Debug)]
 pub struct Store {
     tree: Tree,
@@ -92,7 +97,7 @@ impl Store {
     }
 
     pub fn stamp(&self, path: &RelPath) -> Result<Option<Stamp>> {
-        self.in_parent("look at", path, || self.tree.stamp(path))
+        Ok(self.in_parent("look at", path, || self.tree.stamp(path))?.map(ownerless))
     }
 
     pub fn kind(&self, path: &RelPath) -> Result<Option<Kind>> {

@@ -1,0 +1,211 @@
+//! `apply`, `undo` and `discard`.
+
+use super::Gate;
+use crate::support::{Finish, World, as_each_user, is_root};
+
+pub const FIXTURE: &str =
+    "mkdir -p was-folder/sub again/sub gone/sub; echo f > was-file; echo x > tool; ln -s tool link
+for f in was-folder/sub/a again/old again/sub/kept gone/sub/b; do echo $f > $f; done";
+
+pub const EVERY_KIND: &str = "rm was-file; mkdir was-file; echo in > was-file/in
+rm -r was-folder; ln -s src was-folder
+rm -r again; mkdir -p again/sub; echo new > again/new; echo again/sub/kept > again/sub/kept
+rm -r gone; chmod +x tool; chmod 700 src; mkdir empty; ln -sfn README.md link; echo four >> src/lib.txt";
+
+#[test]
+fn every_kind_of_change_comes_out_as_a_bare_run_leaves_it_and_goes_back_on_undo() {
+    as_each_user(|world| {
+        world.host(FIXTURE).ok();
+        world.host(&format!("cp -a . ../bare; cd ../bare; {EVERY_KIND}")).ok();
+        let (before, bare) = (world.listing(), world.listing_of(&world.home.join("bare")));
+        world.guest(EVERY_KIND).ok();
+        assert_eq!(world.listing(), before);
+        let status = world.status();
+        world.verb("apply").ok();
+        assert_eq!((world.listing(), world.status()), (bare.clone(), String::new()));
+        assert_eq!(world.guest(super::LISTING).ok(), bare);
+        world.verb("undo").ok();
+        assert_eq!((world.listing(), world.status()), (before, status));
+        world.verb("undo").exits(1).says("no apply to undo");
+        world.verb("apply").ok();
+        assert_eq!(world.listing(), bare);
+    });
+}
+
+#[test]
+fn named_paths_come_out_or_go_and_the_rest_stays() {
+    let world = World::new();
+    world.host(FIXTURE).ok();
+    world
+        .guest("echo a > a; mkdir -p new/deep; echo b > new/deep/b; echo c > new/c; echo x >> src/lib.txt; rm -r again")
+        .ok();
+    world.host("cd src; sandbox apply ../new/deep lib.txt ../again/old").ok();
+    assert!(
+        world.exists("new/deep/b")
+            && !world.exists("new/c")
+            && !world.exists("again/old")
+            && world.exists("again/sub/kept")
+    );
+    assert_eq!(world.status(), "A  a\nD  again/sub/kept\nA  new/c\n");
+    world.verb("discard again/sub/kept a").ok();
+    assert_eq!(world.guest("cat again/sub/kept; ls again; test ! -e a").ok(), "again/sub/kept\nsub\n");
+    assert_eq!(world.status(), "A  new/c\n");
+    world.verb("apply typo").exits(125).says("no change at typo");
+    world.verb("discard typo").exits(1).says("no change at typo");
+    world.verb("apply ../elsewhere").exits(125).says("outside the checkout");
+}
+
+#[test]
+fn discard_drops_files_caches_and_commits_even_from_a_damaged_draft() {
+    let world = World::new();
+    world.guest("echo a > a; git add a; git commit -qm a; mkdir build; echo o > build/o; echo c > ~/.cache/c").ok();
+    world.guest("test -e a -a -e build/o -a -e ~/.cache/c").ok();
+    world
+        .host("for ledger in ~/.local/state/sandbox/drafts/*/generations/*/ledger.json; do echo '{' > $ledger; done")
+        .ok();
+    world.verb("status").exits(125).says("sandbox discard");
+    world.verb("discard").ok();
+    assert_eq!(world.guest("test ! -e a -a ! -e build -a ! -e ~/.cache/c; git log --format=%s").ok(), "first\n");
+}
+
+#[test]
+fn ignored_files_come_out_only_when_asked_for() {
+    let world = World::new();
+    world.guest("mkdir -p build node_modules/p; echo 1 > build/one; echo 2 > build/two; echo p > node_modules/p/i; echo a > a").ok();
+    world.verb("apply").exits(0).says("3 ignored files left");
+    assert!(world.exists("a") && !world.exists("build") && !world.exists("node_modules"));
+    world.verb("apply build/one").ok();
+    assert!(world.exists("build/one") && !world.exists("build/two"));
+    assert_eq!(world.guest("cat build/*").ok(), "1\n2\n");
+    world.verb("apply --ignored").ok();
+    assert_eq!(
+        (world.read("build/two"), world.read("node_modules/p/i"), world.status()),
+        ("2\n".into(), "p\n".into(), String::new())
+    );
+}
+
+#[test]
+fn a_deleted_folder_keeps_its_secrets_its_repository_and_its_ignored_files() {
+    let world = World::new();
+    world
+        .host(
+            "mkdir -p sub/build; echo a > sub/a; echo o > sub/build/o; echo canary > sub/.env; git init -q sub/nested",
+        )
+        .ok();
+    world.guest("rm -rf sub").ok();
+    assert!(!world.verb("diff --ignored").ok().contains("canary"));
+    world.verb("apply").ok();
+    assert!(!world.exists("sub/a") && world.exists("sub/build/o"));
+    world.verb("apply --ignored").ok();
+    assert!(!world.exists("sub/build") && world.exists("sub/nested/.git/HEAD"));
+    assert_eq!((world.read("sub/.env"), world.status()), ("canary\n".into(), String::new()));
+}
+
+#[test]
+fn a_read_only_folder_fails_the_apply_and_leaves_the_checkout_and_the_draft_whole() {
+    let world = World::ordinary();
+    world.host("head -c 9000000 /dev/zero > large; mkdir build; echo o > build/o").ok();
+    world.guest("echo x >> README.md; echo x >> large; echo x >> build/o; mkdir a; echo a > a/a; rm .gitignore; echo x >> src/lib.txt").ok();
+    world.host("chmod 555 src").ok();
+    let (before, status) = (world.listing(), world.status());
+    world.verb("apply --ignored").exits(125).says("nothing was applied").says("src/lib.txt");
+    assert_eq!((world.listing(), world.status()), (before, status));
+    world.host("chmod 755 src; sandbox apply --ignored").ok();
+    assert_eq!(world.read("src/lib.txt"), "one\ntwo\nthree\nx\n");
+}
+
+/// The checkout is a small tmpfs, so the draft is on another file system too.
+#[test]
+fn a_full_disk_fails_the_apply_and_leaves_the_checkout_and_the_draft_whole() {
+    let world = World::new();
+    let script = r#"mkdir ../small; mount -t tmpfs -o size=1m none ../small; cd ../small; echo old > a; echo old > b
+        sandbox run -- sh -c 'echo new > a; rm b; head -c 2000000 /dev/urandom > z'
+        sandbox apply || echo "exit $?"; ls -A; cat a; sandbox status
+        sandbox apply a b; ls -A; cat a; sandbox undo; ls -A; cat a b; sandbox status"#;
+    let flags = if is_root() { "-m" } else { "-rm" };
+    let done = world.command("unshare").args([flags, "sh", "-ec", script]).done().says("No space left");
+    assert_eq!(done.ok(), "exit 125\na\nb\nold\nM  a\nD  b\nA  z\na\nnew\na\nb\nold\nold\nM  a\nD  b\nA  z\n");
+}
+
+#[test]
+fn undo_refuses_to_destroy_a_later_edit() {
+    let world = World::new();
+    world.guest("echo guest > README.md; rm src/lib.txt; echo new > new").ok();
+    world.verb("apply").ok();
+    for (edit, revert) in [("echo mine >> new", "echo new > new"), ("echo mine > src/lib.txt", "rm src/lib.txt")] {
+        world.host(edit).ok();
+        let edited = world.listing();
+        world.verb("undo").exits(1).says("later edits");
+        assert_eq!(world.listing(), edited);
+        world.host(revert).ok();
+    }
+    world.verb("undo").ok();
+    assert_eq!(world.host("git status --short").ok(), "");
+}
+
+#[test]
+fn modes_that_lock_out_the_owner_do_not_stop_any_verb() {
+    let world = World::ordinary();
+    world.guest("mkdir -p shut/in ro; echo s > shut/in/f; echo r > ro/f; echo n > none; chmod 0 none shut/in/f shut/in shut; chmod 555 ro").ok();
+    assert_eq!(world.status(), "A  none\nA  ro/f\nA  shut/in/f\n");
+    assert!(world.verb("diff").ok().contains("+s\n"));
+    world.verb("apply --branch locked").ok();
+    world.verb("discard shut/in").ok();
+    world.verb("apply").ok();
+    assert_eq!(world.host("stat -c %a none ro shut; cat ro/f; git show locked:shut/in/f").ok(), "0\n555\n0\nr\ns\n");
+}
+
+#[test]
+fn what_root_applies_belongs_to_the_checkouts_owner() {
+    let world = World::ordinary();
+    let root = World::new();
+    let script = format!("cd {}; git config --global safe.directory '*'", world.checkout.display());
+    root.host(&format!("{script}; sandbox run -- sh -c 'mkdir d; echo a > d/a; echo x >> README.md'; sandbox apply"))
+        .ok();
+    assert_eq!(world.host("stat -c %u d d/a README.md").ok(), format!("{}\n", world.uid).repeat(3));
+}
+
+#[test]
+fn a_sparse_file_comes_out_sparse() {
+    let world = World::new();
+    world.guest("truncate -s 200M holes; echo end >> holes").ok();
+    world.verb("apply").ok();
+    assert_eq!(
+        world.host("tail -c 4 holes; test $(stat -c %b holes) -lt 1000; stat -c %s holes").ok(),
+        "end\n209715204\n"
+    );
+}
+
+#[test]
+fn a_path_too_deep_is_set_aside_and_the_rest_comes_out() {
+    let world = World::new();
+    world.guest("echo a > a; mkdir -p $(printf 'd/%.0s' $(seq 230))").ok();
+    world.verb("apply").exits(1).says("too deep");
+    assert!(world.exists("a"));
+    world.verb("discard d").ok();
+    assert_eq!(world.status(), "");
+}
+
+#[test]
+fn a_draft_of_an_unknown_format_is_refused_and_kept() {
+    let world = World::new();
+    world.guest("echo a > a").ok();
+    let set =
+        |from, to| format!("sed -i 's/\"version\":{from}/\"version\":{to}/' ~/.local/state/sandbox/drafts/*/meta.json");
+    world.host(&set(1, 7)).ok();
+    world.verb("apply").exits(125).says("has format 7");
+    world.host(&set(7, 1)).ok();
+    assert_eq!(world.status(), "A  a\n");
+}
+
+#[test]
+fn gc_removes_only_the_drafts_of_checkouts_that_are_gone() {
+    let world = World::new();
+    world.guest("echo a > a").ok();
+    world.host("mkdir ../other; sandbox -C ../other run -- touch b; rmdir ../other").ok();
+    let drafts = || std::fs::read_dir(world.state().join("drafts")).unwrap().count();
+    world.verb("gc --dry-run").ok();
+    assert_eq!(drafts(), 2);
+    crate::support::eventually("the draft is collected", || world.verb("gc").code == 0 && drafts() == 1);
+    assert_eq!(world.status(), "A  a\n");
+}

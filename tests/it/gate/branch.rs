@@ -1,0 +1,102 @@
+//! `apply --branch`.
+
+use super::Gate;
+use crate::support::{World, as_each_user};
+
+#[test]
+fn a_branch_gets_the_draft_and_the_working_tree_and_index_stay_as_they_are() {
+    as_each_user(|world| {
+        world.host("echo staged > staged; git add staged; echo '*.txt text' > .gitattributes").ok();
+        world.guest(r"rm README.md; printf 'a\r\n' > src/lib.txt; echo x > 'to ol'; chmod +x to*; ln -s src link; mkdir build; touch build/o").ok();
+        let (before, index) = (world.listing(), world.host("md5sum .git/index .git/HEAD").ok());
+        world.verb("apply --branch work -m 'Do it'").ok();
+        assert_eq!((world.listing(), world.host("md5sum .git/index .git/HEAD").ok()), (before, index));
+        let shown = world.host("git log --format='%s %an' work; git ls-tree -r --format='%(objectmode) %(path)' work; git show work:src/lib.txt; git fsck --strict");
+        assert_eq!(
+            shown.ok(),
+            "Do it Test User\nfirst Test User\n100644 .gitignore\n120000 link\n100644 src/lib.txt\n100755 to ol\na\n"
+        );
+    });
+}
+
+#[test]
+fn commits_made_inside_come_out_with_their_messages_and_authors() {
+    let world = World::new();
+    world.guest("echo a > a; git add a; git commit -qm 'Add a'; git checkout -qb topic; git repack -qd").ok();
+    let tip = world.guest("echo b > b; git add b; git commit -qm 'Add b' --author 'Other <o@example.test>'; git rev-parse HEAD; echo c > c").ok();
+    assert!(world.status().contains("## 2 commits on topic: sandbox apply --branch NAME\n"));
+    world.verb("apply --branch out -m Rest").ok();
+    assert_eq!(
+        world.host("git log --format='%s, %an' out").ok(),
+        "Rest, Test User\nAdd b, Other\nAdd a, Test User\nfirst, Test User\n"
+    );
+    assert_eq!(world.host("git rev-parse out^").ok(), tip);
+    assert_eq!(world.host("git for-each-ref --format='%(refname)'").ok(), "refs/heads/main\nrefs/heads/out\n");
+    assert!(!world.status().contains("##"));
+}
+
+#[test]
+fn commits_can_still_come_out_after_the_host_has_moved_on() {
+    let world = World::new();
+    let tip = world.guest("echo a > a; git add a; git commit -qm 'Add a'; git rev-parse HEAD").ok();
+    world.host("git commit -q --allow-empty -m second").ok();
+    world.guest("true").ok();
+    let status = world.verb("status --json").json();
+    let name = status["branches"][0]["name"].as_str().unwrap();
+    world.verb(&format!("apply --branch out --from {name}")).ok();
+    assert_eq!(world.host("git rev-parse out").ok(), tip);
+    world.verb("apply --branch other --from typo").exits(125).says("no commits on `typo`");
+}
+
+#[test]
+fn a_second_call_changes_nothing_and_no_other_branch_is_moved() {
+    let world = World::new();
+    world.verb("apply --branch out").exits(1).says("nothing to commit");
+    world.guest("echo a > a").ok();
+    let first = world.verb("apply --branch out --json").json();
+    assert_eq!(world.verb("apply --branch out --json -m other").json(), first);
+    assert!(world.host("git log -1 --format=%B out").ok().contains("$ sh -ec 'echo a > a'  # exit 0"));
+    world.verb("apply --branch main").exits(125).says("exists");
+    for name in ["a..b", "-x", "HEAD", "'a b'"] {
+        world.verb(&format!("apply --branch={name}")).exits(125).says("not a valid branch name");
+    }
+    assert_eq!(world.host("git log --format=%s main").ok(), "first\n");
+}
+
+#[test]
+fn guarded_files_stay_off_the_branch_until_accepted() {
+    let world = World::new();
+    world.guest("echo a > a; echo x > .envrc").ok();
+    world.verb("apply --branch loose").exits(1).says("held back .envrc");
+    assert!(!world.host("git ls-tree loose").ok().contains(".envrc"));
+    world.guest("git add .; git commit -qm add; git rm -q .envrc; git commit -qm remove").ok();
+    world.verb("apply --branch committed").exits(1).says("no branch was made").says("held back .envrc");
+    world.host("git rev-parse --verify committed").fails();
+    world.verb("apply --branch committed --accept").ok();
+}
+
+#[test]
+fn a_commit_that_fails_gits_checks_is_refused() {
+    let world = World::new();
+    let forge = r#"blob=$(echo x | git hash-object -w --stdin); inner=$(printf '100644 blob %s\tconfig\n' $blob | git mktree)
+        tree=$(printf '040000 tree %s\t.git\n' $inner | git mktree); git update-ref HEAD $(git commit-tree -p HEAD -m sly $tree)"#;
+    world.guest(forge).ok();
+    world.verb("apply --branch out --accept").exits(125).says("refuses the commits");
+    world.host("git fsck --strict; ! git rev-parse -q --verify out").ok();
+}
+
+#[test]
+fn a_repository_with_no_commit_and_a_linked_worktree_get_branches_too() {
+    let world = World::new();
+    world.host("git worktree add -q ../linked; git init -q ../fresh").ok();
+    for (folder, log) in [("linked", "rest\na\nfirst\n"), ("fresh", "rest\na\n")] {
+        let run = "sandbox run -- sh -c 'echo a > a; git add a; git commit -qm a; echo b > b'";
+        assert_eq!(
+            world
+                .host(&format!("cd ../{folder}; {run}; sandbox apply --branch out -m rest; git log --format=%s out"))
+                .ok(),
+            log
+        );
+    }
+    world.host("mkdir ../plain; cd ../plain; sandbox apply --branch out").exits(125).says("not a git checkout");
+}
