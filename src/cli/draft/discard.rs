@@ -9,6 +9,7 @@ use super::Place;
 use super::report::json_paths;
 use crate::cli::{Exit, print_json, say};
 use crate::draft::{Discarded, Draft};
+use crate::run::live;
 use crate::text::count;
 
 #[derive(clap::Args)]
@@ -26,6 +27,7 @@ impl Args {
         let tops = place.resolve(draft, &self.paths)?;
         let discarded = if tops.is_empty() { draft.discard_all()? } else { draft.lock()?.discard(&tops)? };
         let Discarded { paths, files, ignored, conflicts } = discarded;
+        live::refresh(draft.dirs(), draft.checkout(), &paths)?;
         let parts = [(files, "change"), (ignored, "ignored file"), (conflicts, "conflict")];
         let parts: Vec<String> = parts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
         let is_miss = !tops.is_empty() && paths.is_empty() && conflicts == 0;

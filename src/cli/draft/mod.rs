@@ -15,6 +15,7 @@ use anyhow::Result;
 use super::{Context, Exit};
 use crate::draft::Draft;
 use crate::review::{Applied, Scope};
+use crate::run::live;
 use crate::tree::RelPath;
 
 #[derive(clap::Subcommand)]
@@ -35,6 +36,11 @@ impl Verb {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let draft = Draft::open(&context.dirs, &context.checkout()?)?;
         let place = Place::of(&draft, context)?;
+        match live::checkpoint(&context.dirs, draft.checkout()) {
+            // Discarding is the way out of a damaged draft, which takes no checkpoint.
+            Err(error) if !matches!(self, Self::Discard(_)) => return Err(error),
+            _ => {}
+        }
         match self {
             Self::Status(args) => args.run(&draft, &place),
             Self::Diff(args) => args.run(&draft, &place),
@@ -46,7 +52,6 @@ impl Verb {
 }
 
 /// Says what `--write apply` did, and gives the exit status that `sandbox apply` would.
-#[allow(dead_code)]
 pub(super) fn report_applied(applied: &Applied, draft: &Draft, context: &Context) -> Result<Exit> {
     report::say_applied(applied, &Place::of(draft, context)?);
     Ok(report::outcome(applied))

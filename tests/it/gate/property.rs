@@ -23,7 +23,7 @@ fn path() -> impl Strategy<Value = String> {
 }
 
 fn operation() -> impl Strategy<Value = String> {
-    (0..14, path(), path(), select(NAMES), 0..3).prop_map(|(kind, path, other, name, n): (u8, _, _, _, usize)| {
+    (0..14u8, path(), path(), select(NAMES), 0..3usize).prop_map(|(kind, path, other, name, n)| {
         match kind {
             0 => format!("echo {n} > {path}"),
             1 => format!("echo {n} >> {path}"),
