@@ -20,6 +20,7 @@ use crate::state::{self, Dirs};
 use crate::tree::{Kind, RelPath, Tree};
 
 const NOBODY: u32 = 65534;
+const GIT_CONFIG: &str = "/etc/gitconfig";
 
 pub struct Launch<'a> {
     pub argv: &'a [OsString],
@@ -80,6 +81,9 @@ pub fn export(
         root.write(&inside(path.as_ref())?, &content, 0o644)?;
     }
 
+    // The copy is not nobody's own, which git would otherwise object to.
+    root.write(&inside(GIT_CONFIG.as_ref())?, b"[safe]\n\tdirectory = *\n", 0o644)?;
+
     let mut survey = Survey::new(policy, view, checkout, dirs)?;
     survey.walk(&RelPath::root(), &mut |_, _| {})?;
     let git = GitView::read(&view.repositories, checkout, &mut survey, &mut Watcher::new(&checkout.root))?;
@@ -100,7 +104,8 @@ fn process(command: Launch<'_>) -> Result<Process<'static>> {
     let text =
         |value: &OsStr| value.to_str().map(String::from).context("config.json cannot hold text that is not UTF-8");
     let argv = command.argv.iter().map(|arg| text(arg)).collect::<Result<_>>()?;
-    let env: BTreeMap<_, _> = command.env.iter().cloned().collect();
+    let git = ("GIT_CONFIG_SYSTEM".into(), GIT_CONFIG.into());
+    let env: BTreeMap<_, _> = command.env.iter().cloned().chain([git]).collect();
     let env = env.iter().map(|(name, value)| Ok(format!("{}={}", text(name)?, text(value)?))).collect::<Result<_>>()?;
     Ok(Process::Command { argv, env, cwd: command.cwd.into(), uid: NOBODY })
 }

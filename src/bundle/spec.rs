@@ -104,7 +104,7 @@ pub fn runsc_flags(runsc: &Runsc, platform: Platform, mounts: &[Mount]) -> Vec<S
     flags.push(format!("--file-access-mounts={}", if is_shared { "shared" } else { "exclusive" }));
     // Each cached entry holds up to two descriptors, and runsc hangs when it runs out.
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(_, hard)| hard);
-    flags.push(format!("--dcache={}", (descriptors / 4).min(100_000)));
+    flags.push(format!("--dcache={}", (descriptors / 4).min(50_000)));
     let newer = [("gofer-network-namespace", "new"), ("host-settings", "ignore")];
     flags
         .extend(newer.iter().filter(|(name, _)| runsc.has_flag(name)).map(|(name, value)| format!("--{name}={value}")));

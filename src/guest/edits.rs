@@ -17,7 +17,11 @@ const SCRATCH: &str = ".sandbox-edit~";
 
 pub fn serve(host: Channel<bool, Edit>) -> io::Result<()> {
     while let Some((edit, mut fds)) = host.receive_with()? {
-        host.send(&repeat(&edit, fds.pop()).is_ok())?;
+        let repeated = repeat(&edit, fds.pop());
+        if repeated.is_err() {
+            fs::remove_file(Path::new(&edit.path).with_file_name(SCRATCH)).ok();
+        }
+        host.send(&repeated.is_ok())?;
     }
     Ok(())
 }
@@ -37,7 +41,11 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
         }
         fs::rename(&scratch, path)
     };
-    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let folder = path.parent().unwrap_or(path);
+    match edit.change {
+        Change::Remove if !folder.is_dir() => return Ok(()),
+        _ => fs::create_dir_all(folder)?,
+    }
     match &edit.change {
         Change::File { mode, in_place } => {
             let mut content = File::from(content.ok_or(io::ErrorKind::InvalidInput)?);
@@ -58,7 +66,9 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
             fs::create_dir_all(path)?;
             fs::set_permissions(path, Permissions::from_mode(*mode))
         }
-        Change::Remove if before.is_some_and(|old| old.is_dir()) => fs::remove_dir_all(path),
+        Change::Remove if before.is_some_and(|old| old.is_dir()) => {
+            fs::remove_dir(path).or_else(|_| fs::remove_dir_all(path))
+        }
         // The name may be gone already, and yet be in a cached listing and known to a watcher.
         Change::Remove => {
             if before.is_none() {

@@ -1,5 +1,6 @@
 //! Building a view out of mounts, in our own mount namespace.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -11,7 +12,7 @@ use nix::mount::{MsFlags, mount};
 
 use super::git::Objects;
 use super::overlay::mount_overlay;
-use super::view::{Entry, Source, TOOLS, View};
+use super::view::{Access, Entry, Source, TOOLS, View};
 use crate::sys::{self, fd_path};
 use crate::tree::{Kind, RelPath, Tree};
 
@@ -45,6 +46,9 @@ pub struct Assembly<'a> {
     /// False when the root is kept as an image layer, which must not hold this run's files.
     is_disposable: bool,
     staged: usize,
+    /// gVisor runs in another mount namespace, from where the kernel lets it rename or remove a mount
+    /// point of ours. It refuses that only for the mounts that it knows of itself.
+    known_to_guest: BTreeMap<PathBuf, Access>,
 }
 
 impl<'a> Assembly<'a> {
@@ -59,7 +63,14 @@ impl<'a> Assembly<'a> {
                 mount_overlay(&root, &layers, upper, &upper.with_extension("work"))?;
             }
         }
-        Ok(Self { view, stage, root: Tree::open(&root)?, is_disposable: view.user.uid != 0, staged: 0 })
+        Ok(Self {
+            view,
+            stage,
+            root: Tree::open(&root)?,
+            is_disposable: view.user.uid != 0,
+            staged: 0,
+            known_to_guest: BTreeMap::new(),
+        })
     }
 
     pub fn root(&self) -> &Tree {
@@ -73,6 +84,8 @@ impl<'a> Assembly<'a> {
     }
 
     pub fn add_entries(&mut self, stores: Option<&Stores<'_>>) -> Result<()> {
+        let mounts = self.view.guest_mounts(stores.is_some_and(|stores| stores.direct));
+        self.known_to_guest.extend(mounts.into_iter().map(|(path, access)| (path.into(), access)));
         // Inner overlays come first: the kernel logs a warning for an upper beneath one in use.
         let mut overlays = Vec::new();
         for (path, entry) in self.view.entries.iter().rev() {
@@ -122,14 +135,15 @@ impl<'a> Assembly<'a> {
         let through = self.stage.join(self.next_name());
         fs::create_dir(&through)?;
         bind(&checkout.path, &through)?;
-        Ok(Some(self.keep_git_apart(&target, through)?))
+        Ok(Some(self.keep_git_apart(&target, through, &inside(&checkout.path)?)?))
     }
 
     /// Under `--write direct`, puts the guest's own git folders over the host's.
-    fn keep_git_apart(&self, overlay: &Path, through: PathBuf) -> Result<PathBuf> {
+    fn keep_git_apart(&mut self, overlay: &Path, through: PathBuf, checkout: &RelPath) -> Result<PathBuf> {
         let (ours, real) = (Tree::open(overlay)?, Tree::open(&through)?);
         for repository in &self.view.repositories {
             let dot_git = repository.worktree.join(".git");
+            dot_git.lineage().for_each(|step| self.make_known(&checkout.join(step), true));
             let (source, target) =
                 (ours.open_at(&dot_git, OFlag::O_PATH, 0)?, real.open_at(&dot_git, OFlag::O_PATH, 0)?);
             bind(&fd_path(&source), &fd_path(&target)).context(crate::error::hinted(
@@ -204,16 +218,27 @@ impl<'a> Assembly<'a> {
     /// Puts an empty file or folder, read-only, over `path`.
     pub fn cover(&mut self, path: &RelPath) -> Result<()> {
         let Some(stamp) = self.root.stamp(path)? else { return Ok(()) };
+        self.make_known(path, false);
         let empty = self.stage.join(self.next_name());
         if stamp.kind == Kind::Dir { fs::create_dir(&empty) } else { fs::write(&empty, "") }?;
         self.bind_read_only(&empty, &self.root.open_at(path, OFlag::O_PATH, 0)?)
     }
 
     /// Makes `path` a mount of its own, which cannot be renamed or replaced.
-    pub fn pin(&self, path: &RelPath, read_only: bool) -> Result<()> {
+    pub fn pin(&mut self, path: &RelPath, read_only: bool) -> Result<()> {
+        self.make_known(path, !read_only);
         let entry = self.root.open_at(path, OFlag::O_PATH, 0)?;
         bind(&fd_path(&entry), &fd_path(&entry))?;
         Ok(sys::restrict_mounts(&fd_path(&self.root.open_at(path, OFlag::O_PATH, 0)?), read_only)?)
+    }
+
+    /// The mounts for config.json.
+    pub fn into_guest_mounts(self) -> Vec<(PathBuf, Access)> {
+        self.known_to_guest.into_iter().collect()
+    }
+
+    fn make_known(&mut self, path: &RelPath, writable: bool) {
+        self.known_to_guest.insert(Path::new("/").join(path.as_path()), Access::Shared { writable });
     }
 
     /// Makes the root itself read-only. The mounts in it have their own settings.

@@ -2,6 +2,7 @@
 //! folder, and has copies of what the overlay could not serve. The guest never writes to it, so a
 //! mask never becomes a deletion.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
@@ -32,6 +33,10 @@ impl Veil {
 
     pub fn path(&self) -> &Path {
         self.tree.path()
+    }
+
+    pub fn tree(&self) -> &Tree {
+        &self.tree
     }
 
     /// Replaces all but the top git folder. The overlay must not have looked into the layer yet.
@@ -77,7 +82,13 @@ impl Veil {
                 .chain(whole)
                 .try_for_each(|top| make_way(top).and_then(|()| copy_tree(host, &self.tree, top, wanted)))
         })();
-        copied.context("cannot copy the files that an overlay cannot serve")
+        copied.context("cannot copy the files that an overlay cannot serve")?;
+        // Filling a folder has moved its time, and a build that watches the folder would start again.
+        let filled = survey.hidden.iter().chain(&survey.foreign).filter_map(RelPath::parent);
+        for folder in filled.flat_map(|folder| folder.lineage().collect::<Vec<_>>()).collect::<BTreeSet<_>>() {
+            host.stamp(&folder)?.map(|stamp| self.tree.set_mtime(&folder, stamp.mtime));
+        }
+        Ok(())
     }
 
     /// Replaces the top git folder.

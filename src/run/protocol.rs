@@ -110,6 +110,8 @@ pub enum Notice {
     SetAside(Vec<RelPath>),
     /// The draft's ignored output here gave way to the host's.
     Dropped(Vec<RelPath>),
+    /// The host has removed this folder, and the guest's view of it could not follow.
+    Ghost(RelPath),
     /// The kernel's limit on watches was reached.
     Unwatched,
 }

@@ -25,6 +25,9 @@ impl fmt::Display for Notice {
                 )
             }
             Self::Dropped(paths) => write!(f, "{} changed on the host, which replaces the draft's", some_of(paths)),
+            Self::Ghost(path) => {
+                write!(f, "{path} was removed on the host, and stays in this sandbox until you start it again")
+            }
             Self::Unwatched => f.write_str("edits on the host may not reach this run: raise the fs.inotify limits"),
         }
     }

@@ -104,12 +104,13 @@ impl GitView {
                 _ => {}
             }
         }
+        let hidden = hidden_and_tracked(repository, survey)?;
         let head = read_head(&own, &git)?;
         let packed: String = refs.iter().map(|(reference, id)| format!("{id} {reference}\n")).collect();
         let state = RepositoryState {
             head: head.to_str_lossy().trim().into(),
             refs,
-            index: survey.classifier.index_digest(&repository.worktree)?,
+            index: format!("{} {hidden:?}", survey.classifier.index_digest(&repository.worktree)?),
             config: crate::state::digest(&config),
         };
         self.state.0.insert(repository.git_folder.as_path().display().to_string(), state);
@@ -125,7 +126,7 @@ impl GitView {
         let place = |path: &RelPath| repository.git_folder.join(path);
         self.files.extend(files.into_iter().map(|(path, content)| (place(&path), File { content, mtime: None })));
         if let Some(stamp) = own.stamp(&name("index"))? {
-            let content = mark_hidden(own.read(&name("index"), LARGEST_FILE)?, &git, repository, survey)?;
+            let content = mark_hidden(own.read(&name("index"), LARGEST_FILE)?, &git, &hidden)?;
             self.files.insert(place(&name("index")), File { content, mtime: Some(stamp.mtime) });
         }
         Ok(())
@@ -184,8 +185,7 @@ fn read_head(own: &Tree, git: &Git) -> Result<Vec<u8>> {
     }
 }
 
-/// Tells git not to look for tracked files that are hidden, which it would call deleted.
-fn mark_hidden(index: Vec<u8>, git: &Git, repository: &Repository, survey: &mut Survey) -> Result<Vec<u8>> {
+fn hidden_and_tracked(repository: &Repository, survey: &mut Survey) -> Result<BTreeSet<PathBuf>> {
     let mut tracked = BTreeSet::new();
     for path in survey.hidden.iter().filter(|path| path.is_within(&repository.worktree) && path.name() != b".git") {
         if survey.classifier.tracks(path, true)? {
@@ -193,6 +193,11 @@ fn mark_hidden(index: Vec<u8>, git: &Git, repository: &Repository, survey: &mut 
             tracked.insert(inner.to_owned());
         }
     }
+    Ok(tracked)
+}
+
+/// Tells git not to look for tracked files that are hidden, which it would call deleted.
+fn mark_hidden(index: Vec<u8>, git: &Git, tracked: &BTreeSet<PathBuf>) -> Result<Vec<u8>> {
     if tracked.is_empty() {
         return Ok(index);
     }

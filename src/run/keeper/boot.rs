@@ -17,7 +17,7 @@ use crate::bundle::{self, Mount, Process};
 use crate::egress::Network;
 use crate::image::{Image, Lease};
 use crate::limits::{self, Cage, Watchdog};
-use crate::rootfs::{Assembly, Base};
+use crate::rootfs::{Access, Assembly, Base};
 use crate::run::protocol::Start;
 use crate::run::{Plan, Work};
 use crate::wire::control::{Boot, ToInit};
@@ -48,7 +48,7 @@ impl<'a> Sandbox<'a> {
         // Relative paths keep the sockets there within the length that the kernel allows.
         std::env::set_current_dir(&stage)?;
         let image = plan.image.as_ref().map(Image::hold).transpose()?;
-        let mut workspace = plan.checkout().map(|checkout| Workspace::open(plan, checkout)).transpose()?;
+        let mut workspace = plan.checkout().map(|checkout| Workspace::open(plan, checkout, &stage)).transpose()?;
         if let (Some(workspace), Start::InOrder) = (&mut workspace, start) {
             workspace.begin()?;
         }
@@ -59,9 +59,9 @@ impl<'a> Sandbox<'a> {
                 (scratch.into(), scratch.join("root"))
             }
         };
-        let network = mount_root(plan, &stage, &root_upper, workspace.as_mut())?;
+        let (network, mounts) = mount_root(plan, &stage, &root_upper, workspace.as_mut())?;
         let tracer = plan.checkout().map(|_| Tracer::listen(".".as_ref())).transpose()?;
-        let guest = start_runsc(plan, &stage, cage, tracer.as_ref())?;
+        let guest = start_runsc(plan, &stage, mounts, cage, tracer.as_ref())?;
 
         let ((proxy_end, relay_end), (edits, init_end)) = (UnixStream::pair()?, UnixStream::pair()?);
         let (user, limits) = (&plan.view.user, &plan.policy.limits);
@@ -119,7 +119,12 @@ impl<'a> Sandbox<'a> {
     }
 }
 
-fn mount_root(plan: &Plan, stage: &Path, upper: &Path, workspace: Option<&mut Workspace>) -> Result<Network> {
+fn mount_root(
+    plan: &Plan,
+    stage: &Path,
+    upper: &Path,
+    workspace: Option<&mut Workspace>,
+) -> Result<(Network, Vec<(PathBuf, Access)>)> {
     let base = plan.image.as_ref().map_or(Base::Empty, |image| Base::Image { layers: &image.layers, upper });
     let mut assembly = Assembly::begin(&plan.view, stage, base)?;
     match workspace {
@@ -131,14 +136,20 @@ fn mount_root(plan: &Plan, stage: &Path, upper: &Path, workspace: Option<&mut Wo
     if plan.checkout().is_some() {
         assembly.seal()?;
     }
-    Ok(network)
+    Ok((network, assembly.into_guest_mounts()))
 }
 
-fn start_runsc(plan: &Plan, stage: &Path, cage: &Cage, tracer: Option<&Tracer>) -> Result<Guest> {
+fn start_runsc(
+    plan: &Plan,
+    stage: &Path,
+    mounts: Vec<(PathBuf, Access)>,
+    cage: &Cage,
+    tracer: Option<&Tracer>,
+) -> Result<Guest> {
     let root = stage.join("root");
-    let mounts = plan.view.guest_mounts(plan.is_direct()).into_iter().map(|(path, access)| Mount {
-        source: root.join(path.strip_prefix("/").unwrap_or(path)),
-        path: path.into(),
+    let mounts = mounts.into_iter().map(|(path, access)| Mount {
+        source: root.join(path.strip_prefix("/").unwrap_or(&path)),
+        path,
         access,
     });
     let mounts: Vec<_> = mounts.collect();

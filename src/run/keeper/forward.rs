@@ -137,6 +137,9 @@ impl Workspace {
             return if is_shown { self.forward_entry(top, touch) } else { Ok(()) };
         }
         self.watcher.forget(top);
+        if !top.is_root() && self.twins.has(top) && !self.remove_folder(top)? {
+            self.notices.push(Notice::Ghost(top.clone()));
+        }
         let visible = self.walk(top)?;
         let hidden_now = self.survey.hidden.clone();
         // A mask stays for the whole run, since the veil cannot change under it.
@@ -150,6 +153,36 @@ impl Workspace {
             .iter()
             .filter(|path| !path.is_root() && !is_masked(path))
             .try_for_each(|path| self.forward_entry(path, touch))
+    }
+
+    /// Takes a folder that the host has removed or replaced out of the guest's view. False if it stays.
+    fn remove_folder(&mut self, top: &RelPath) -> Result<bool> {
+        let mut pending = vec![top.clone()];
+        while let Some(path) = pending.pop() {
+            match self.upper.tree().list(&path) {
+                Ok(entries) => pending.extend(entries.iter().map(|entry| path.join(&entry.name))),
+                Err(_) => self.keep_guests_version(&path)?,
+            }
+        }
+        let mut is_removed = self.send(top, Change::Remove, None::<&[u8]>, 0)?;
+        if let (false, Some(line)) = (is_removed, &self.line) {
+            self.twins.lead_away(top, &line.merged, [self.veil.tree(), self.upper.tree()])?;
+            // gVisor forgets a folder only by removing it, so it is given an empty one to remove.
+            line.merged.remove_all(top).and_then(|()| line.merged.create_dirs(top)).ok();
+            is_removed = self.send(top, Change::Remove, None::<&[u8]>, 0)?;
+        }
+        self.twins.remove(top)?;
+        if is_removed {
+            self.layer().after_user_edit(top, None, 0)?;
+        }
+        Ok(is_removed)
+    }
+
+    fn keep_guests_version(&mut self, path: &RelPath) -> Result<()> {
+        if self.layer().before_user_edit(path)? {
+            self.notices.push(Notice::SetAside(vec![path.clone()]));
+        }
+        Ok(())
     }
 
     fn guest_has(&self, path: &RelPath) -> bool {
@@ -173,9 +206,7 @@ impl Workspace {
         if let Some(own) = self.same_in_upper(path) {
             return self.layer().after_user_edit(path, host, own.mtime);
         }
-        if self.layer().before_user_edit(path)? {
-            self.notices.push(Notice::SetAside(vec![path.clone()]));
-        }
+        self.keep_guests_version(path)?;
         let mtime = i64::try_from(std::time::UNIX_EPOCH.elapsed()?.as_nanos())?;
         if self.send(path, change, content, mtime)? {
             self.layer().after_user_edit(path, host, mtime)?;

@@ -1,5 +1,6 @@
 //! The checkout as one sandbox has it: the draft, this run's layer, the veil, and the watch on the host.
 
+use std::collections::BTreeSet;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
@@ -12,7 +13,7 @@ use crate::checkout::Checkout;
 use crate::draft::{Begin, Changes, Draft, Layer, Store};
 use crate::policy::WriteMode;
 use crate::rootfs::git::{BASE_NOTE, GitView, Objects, Repository, State, Step};
-use crate::rootfs::{Assembly, Batch, Stores, Survey, Veil, Watcher, inside};
+use crate::rootfs::{Assembly, Batch, Stores, Survey, Touch, Twins, Veil, Watcher, inside};
 use crate::run::{Notice, Plan};
 use crate::tree::{Kind, RelPath, Tree};
 
@@ -35,7 +36,8 @@ pub struct Workspace {
     pub(super) direct: Option<Direct>,
     pub(super) notices: Vec<Notice>,
     pub(super) draft: Draft,
-    veil: Veil,
+    pub(super) veil: Veil,
+    pub(super) twins: Twins,
     repositories: Vec<Repository>,
     /// The guest's home, if it is its own, once it is mounted.
     home: Option<Tree>,
@@ -53,7 +55,7 @@ enum Phase {
 }
 
 impl Workspace {
-    pub fn open(plan: &Plan, checkout: &Checkout) -> Result<Self> {
+    pub fn open(plan: &Plan, checkout: &Checkout, stage: &Path) -> Result<Self> {
         let draft = Draft::open(&plan.dirs, checkout)?;
         let layer = draft.layer(&plan.view.kept)?;
         Ok(Self {
@@ -63,6 +65,7 @@ impl Workspace {
             git: GitView::default(),
             veil: Veil::create(&layer.dir().join("veil"), &checkout.root, plan.is_direct())?,
             upper: Store::ours(&layer.dir().join("tree"))?,
+            twins: Twins::create(&stage.join("twins"))?,
             layer: Some(layer),
             line: None,
             pending: Batch::default(),
@@ -88,8 +91,8 @@ impl Workspace {
 
     pub fn mount(&mut self, assembly: &mut Assembly<'_>) -> Result<()> {
         let (draft, direct) = (self.layer().below().to_owned(), self.write == WriteMode::Direct);
-        let beneath = [self.veil.path(), &self.checkout.root];
-        let beneath = &beneath[..if self.veil.stands_alone { 1 } else { 2 }];
+        let beneath = [self.veil.path(), self.twins.path(), &self.checkout.root];
+        let beneath = &beneath[..if self.veil.stands_alone { 1 } else { 3 }];
         assembly.add_entries(Some(&Stores { layer: self.scratch(), draft: &draft, beneath, direct }))?;
         (self.mounted, self.home) = (Some(draft), assembly.own_home()?);
         self.give_identity()?;
@@ -123,11 +126,20 @@ impl Workspace {
             return Ok(());
         }
         let hidden_before = self.survey.hidden.clone();
+        let replaced = batch.paths.iter().filter(|(_, touch)| **touch != Touch::Written).map(|(path, _)| path.clone());
+        replaced
+            .chain((is_blind || batch.overflowed).then(RelPath::root))
+            .try_for_each(|path| self.twins.remove(&path))?;
         if rereads_git || batch.changes_rules() {
             self.survey.classifier.forget();
             self.walk(&RelPath::root())?;
         } else {
             batch.paths.keys().try_for_each(|path| self.walk(path).map(drop))?;
+            let parents: BTreeSet<_> =
+                batch.paths.keys().filter_map(RelPath::parent).filter(|parent| self.twins.has(parent)).collect();
+            let stamped =
+                |parent| Some((self.survey.tree.stamp(&parent).ok()??, parent)).map(|(stamp, parent)| (parent, stamp));
+            self.twins.mirror(&parents.into_iter().filter_map(stamped).collect::<Vec<_>>())?;
         }
         if rereads_git || hidden_before != self.survey.hidden {
             self.read_git()?;
@@ -148,12 +160,15 @@ impl Workspace {
     /// Surveys and watches `top`. Once the run has begun, also lists what the guest may see there.
     pub(super) fn walk(&mut self, top: &RelPath) -> Result<Vec<RelPath>> {
         let (watcher, is_begun, mut visible) = (&mut self.watcher, self.phase == Phase::Begun, Vec::new());
+        let mut folders = Vec::new();
         self.survey.walk(top, &mut |path, stamp| {
             if stamp.kind == Kind::Dir {
                 watcher.watch(path);
+                folders.push((path.clone(), *stamp));
             }
             visible.extend(is_begun.then(|| path.clone()));
         })?;
+        self.twins.mirror(&folders)?;
         Ok(visible)
     }
 

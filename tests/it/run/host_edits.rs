@@ -14,6 +14,8 @@ fn every_kind_of_edit_reaches_the_guest_and_is_never_its_change() {
             "mkdir -p new/deep; echo new > new/deep/file; ln -s src link",
             "mv new moved; echo again > moved/deep/file",
             "rm -r src link; echo now a file > src",
+            "rm -r moved; mkdir -p moved/deep; echo anew > moved/deep/other",
+            "rm -r moved",
             "rm README.md; mkdir README.md; echo inside > README.md/file",
         ];
         for edit in edits {

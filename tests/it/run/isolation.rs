@@ -135,9 +135,10 @@ fn a_mount_never_shows_the_tools_own_records() {
         world.write(world.home.join("note"), "seen\n");
         world.guest("true").ok();
         let home = format!("{}:rw", world.home.display());
-        let script = "cat ~/note; ls -A ~/.local/state/sandbox; ! touch ~/.config/sandbox/x; ! mv ~/.local ~/moved";
+        let script = "cat ~/note; ls -A ~/.local/state/sandbox; touch ~/.config/sandbox/x || mv ~/.local ~/moved || mv ~/.config/sandbox ~/.config/moved || true";
         assert_eq!(world.guest_with(&["--mount", &home], script).ok(), "seen\n");
         assert!(!world.exists(world.home.join("moved")) && !world.exists(world.home.join(".config/sandbox/x")));
+        assert!(!world.exists(world.home.join(".config/moved")));
     });
 }
 

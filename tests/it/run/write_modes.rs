@@ -22,8 +22,16 @@ fn direct_writes_reach_the_checkout_at_once() {
 fn direct_never_changes_what_the_host_would_run() {
     as_each_user(|world| {
         world.write(".vscode/tasks.json", "mine");
+        world.write("api/.env", "mine");
         let config = world.read(".git/config");
-        for attempt in ["echo x > .vscode/tasks.json", "rm .vscode/tasks.json", "mv .vscode away"] {
+        for attempt in [
+            "echo x > .vscode/tasks.json",
+            "rm .vscode/tasks.json",
+            "mv .vscode away",
+            "mv .git away",
+            "rm api/.env",
+            "mv api away",
+        ] {
             world.guest_with(DIRECT, attempt).fails();
         }
         let script = "mkdir -p .git/hooks; echo x > .git/hooks/pre-commit; git config core.pager x; echo x > sandbox.toml; git init -q inner; echo x > fine";
