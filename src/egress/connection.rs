@@ -116,7 +116,7 @@ impl Connection {
         self.tunnel(&permit, &way, &greeting, server).await
     }
 
-    /// Whether the requests must be read, as those of plain HTTP always are.
+    /// Whether the requests must be read.
     fn must_inspect(&self, permit: &Permit, greeting: &Greeting, is_opened: bool, checks_names: bool) -> Result<bool> {
         let endpoint = &self.endpoint;
         Ok(match greeting {
@@ -126,7 +126,8 @@ impl Connection {
                 }
                 is_opened && *may_be_http
             }
-            Greeting::Http1 => true,
+            // With an address there is no name to check, and only a stray placeholder to look for.
+            Greeting::Http1 => checks_names || self.gateway.credentials.has_placeholders(),
             Greeting::Http2 => is_opened || endpoint.has_web_port(),
             Greeting::Malformed if checks_names => bail!(Denial::because("the name in its greeting cannot be read")),
             // Many sites share one front end on these ports, which might find a name where we see none.

@@ -48,6 +48,10 @@ impl Credentials {
         self.granted.iter().map(|credential| (credential.name.clone(), credential.placeholder.clone()))
     }
 
+    pub fn has_placeholders(&self) -> bool {
+        !self.granted.is_empty()
+    }
+
     pub fn has_any_for(&self, endpoint: &Endpoint) -> bool {
         !self.values_for(endpoint).is_empty()
     }
@@ -57,10 +61,9 @@ impl Credentials {
         let granted = self.granted.iter().filter(|credential| credential.is_for(endpoint));
         let mut values: Vec<Vec<u8>> = granted.map(|credential| credential.value.expose().into()).collect();
         for token in self.tokens.iter().filter(|token| token.scope.reaches(endpoint)) {
-            let whole = token.authorization.expose();
-            values.push(whole.rsplit(' ').next().unwrap_or(whole).into());
+            values.push(token.value().into());
             // A short password, such as `admin`, would also be found where it is no password.
-            let login = basic_login(whole.as_bytes()).unwrap_or_default();
+            let login = basic_login(token.authorization.expose().as_bytes()).unwrap_or_default();
             values.extend(login.splitn_str(2, ":").last().filter(|password| password.len() >= 12).map(Into::into));
         }
         values.retain(|value| !value.is_empty());

@@ -51,6 +51,13 @@ pub(super) struct Token {
     pub authorization: Secret,
 }
 
+impl Token {
+    /// Without `Bearer` or `Basic`.
+    pub fn value(&self) -> &str {
+        self.authorization.expose().rsplit(' ').next().unwrap_or_default()
+    }
+}
+
 /// Serializable only so that it can travel over the socket to the supervisor. Never store it.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Secrets {
@@ -63,6 +70,13 @@ pub struct Secrets {
 impl Secrets {
     pub(super) fn new(tokens: Vec<Token>, next_hops: NextHops) -> Self {
         Self { values: BTreeMap::new(), tokens, next_hops }
+    }
+
+    /// Each name and real value, for keeping them out of the log.
+    pub fn exposed(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let granted = self.values.iter().map(|(name, value)| (name.as_str(), value.expose()));
+        let tokens = self.tokens.iter().map(|token| (token.name.as_str(), token.value()));
+        granted.chain(tokens).map(|(name, value)| (name, value.as_bytes()))
     }
 
     pub(super) fn read_granted(&mut self, grants: &[SecretGrant], checkout: &Checkout) -> Result<()> {

@@ -10,13 +10,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::TryFutureExt;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{CONTENT_TYPE, EXPECT, HeaderValue};
 use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
 pub use origin::Origin;
@@ -70,7 +71,12 @@ async fn serve<F>(
 ) where
     F: Future<Output = Result<Response<Body>>> + Send + 'static,
 {
-    let (client, service) = (TokioIo::new(client), service_fn(answer));
+    let service = service_fn(|request: Request<Incoming>| {
+        // Over HTTP/2 hyper would send a body even in answer to a HEAD.
+        let is_head = is_http2 && request.method() == Method::HEAD;
+        answer(request).map_ok(move |response| response.map(|body| if is_head { Body::default() } else { body }))
+    });
+    let client = TokioIo::new(client);
     if is_http2 {
         let mut server = http2::Builder::new(TokioExecutor::new());
         server.max_concurrent_streams(MOST_STREAMS).max_header_list_size(LONGEST_HEAD as u32);

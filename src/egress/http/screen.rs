@@ -24,7 +24,7 @@ pub fn screen(origin: &Origin, request: &mut Request<Incoming>) -> Result<Passed
     let path = request.uri().path().parse::<RequestPath>();
     let route = route(origin, request, &path)?;
     let is_restricted = route.target.is_request_rule();
-    if request.method() == Method::CONNECT && origin.checks_names {
+    if request.method() == Method::CONNECT {
         return Err(Denial::because("CONNECT would lead on to hosts that no rule has allowed"));
     }
 

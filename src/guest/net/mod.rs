@@ -2,6 +2,7 @@
 
 mod dead_end;
 mod dns;
+mod socket;
 mod stack;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -13,13 +14,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sys::socket::{getsockopt, setsockopt, sockopt};
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock};
 
-use crate::sys;
 use crate::wire::Channel;
 use crate::wire::net::{ToProxy, ToRelay, join_streams};
+use socket::Socket;
 pub use stack::{Sockets, open};
 
 /// How long the end of a run waits for bytes that the host is slow to take.
@@ -31,7 +32,7 @@ const KEEPALIVE_SECONDS: u32 = 45;
 static RELAY: OnceLock<Arc<Relay>> = OnceLock::new();
 
 /// A client, and its claim on the end of the run.
-type Waiting = (TcpStream, OwnedRwLockReadGuard<()>);
+type Waiting = (Socket, Option<OwnedRwLockReadGuard<()>>);
 
 struct Relay {
     host: Channel<ToProxy, ToRelay>,
@@ -95,6 +96,11 @@ impl Relay {
         self.host.send(message).ok();
     }
 
+    /// `None` while the run is settling, when nobody waits for a new connection.
+    fn claim(&self) -> Option<OwnedRwLockReadGuard<()>> {
+        self.sending.clone().try_read_owned().ok()
+    }
+
     async fn accept(self: Arc<Self>, listener: TcpListener, is_diverted: bool) {
         loop {
             let Ok((client, _)) = listener.accept().await else {
@@ -103,12 +109,10 @@ impl Relay {
                 continue;
             };
             let Some((host, port)) = self.destination(&client, is_diverted).await else { continue };
-            client.set_nodelay(true).ok();
+
             setsockopt(&client, sockopt::TcpKeepIdle, &KEEPALIVE_SECONDS).ok();
             setsockopt(&client, sockopt::KeepAlive, &true).ok();
-            // While the run is settling nobody waits for this client's bytes.
-            let claim = self.sending.clone().try_read_owned().or_else(|_| Arc::new(RwLock::new(())).try_read_owned());
-            if claim.is_ok_and(|claim| self.waiting.send((client, claim)).is_ok()) {
+            if Socket::from_tcp(client).is_ok_and(|client| self.waiting.send((client, self.claim())).is_ok()) {
                 self.report(&ToProxy::Connect { host, port });
             }
         }
@@ -127,26 +131,25 @@ impl Relay {
     fn obey_host(&self, answered: &mpsc::Receiver<Waiting>) {
         let _inside = self.runtime.enter();
         while let Ok(Some((message, mut fds))) = self.host.receive_with() {
-            let proxy = fds.pop().filter(|fd| sys::set_nonblocking(fd, true).is_ok());
-            let proxy = proxy.and_then(|fd| UnixStream::from_std(fd.into()).ok());
+            let proxy = fds.pop().and_then(|fd| Socket::from_host(fd).ok());
             match message {
                 ToRelay::Accepted | ToRelay::Busy => {
                     if let (Ok((client, claim)), Some(proxy)) = (answered.try_recv(), proxy) {
                         tokio::spawn(join_streams(client, proxy, claim));
                     }
                 }
-                ToRelay::Inbound { port } => drop(proxy.map(|proxy| tokio::spawn(deliver(proxy, port)))),
+                ToRelay::Inbound { port } => drop(proxy.map(|proxy| tokio::spawn(deliver(proxy, port, self.claim())))),
             }
         }
     }
 }
 
 /// Hands a connection from the host to the command's server.
-async fn deliver(proxy: UnixStream, port: u16) {
+async fn deliver(proxy: Socket, port: u16, claim: Option<OwnedRwLockReadGuard<()>>) {
     let loopback = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()];
-    if let Ok(server) = TcpStream::connect(&loopback.map(|address| SocketAddr::new(address, port))[..]).await {
-        server.set_nodelay(true).ok();
-        let claim = RELAY.get().and_then(|relay| relay.sending.clone().try_read_owned().ok());
+    if let Ok(server) =
+        TcpStream::connect(&loopback.map(|address| SocketAddr::new(address, port))[..]).await.and_then(Socket::from_tcp)
+    {
         join_streams(server, proxy, claim).await;
     }
 }
