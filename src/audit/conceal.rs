@@ -74,6 +74,12 @@ impl Concealer {
     }
 }
 
+/// This process's variables that are named like credentials. The user's own shell may have expanded one into a command.
+pub fn own_credentials() -> Vec<(String, Vec<u8>)> {
+    let secret = std::env::vars_os().filter(|(name, _)| sounds_secret(name.as_encoded_bytes()));
+    secret.map(|(name, value)| (spelled(name.as_encoded_bytes()), value.into_encoded_bytes())).collect()
+}
+
 /// Whether a variable's name says that it holds a credential.
 pub fn sounds_secret(name: &[u8]) -> bool {
     let words = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PAT", "KEY", "APIKEY", "CREDENTIALS"];

@@ -13,6 +13,7 @@ mod tracer;
 mod trail;
 
 pub use chain::{Line, Verdict};
+pub use conceal::own_credentials;
 pub use event::{Ended, Ending, Event, Exec, Omitted, Record};
 pub use hosts::{HostCount, Hosts};
 pub use report::Report;

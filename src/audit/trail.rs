@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::chain::Writer;
-use super::conceal::{Concealer, sounds_secret};
+use super::conceal::{Concealer, own_credentials, sounds_secret};
 use super::event::{self, Decision, Ending, Event, Exec, FileChange, Record, Start, VERSION, spelled};
 use super::flood::Flood;
 use super::points::Point;
@@ -57,10 +57,7 @@ impl Trail {
     pub fn begin(opening: Opening<'_>, tracer: Tracer, on_hit: impl FnOnce(Hit) + Send + 'static) -> Result<Self> {
         let Opening { dirs, checkout, policy, enforcement, image_digest, name } = opening;
         let mut concealer = Concealer::default();
-        // The user's own shell may have expanded one of these into the command.
-        for (name, value) in std::env::vars_os().filter(|(name, _)| sounds_secret(name.as_bytes())) {
-            concealer.add(name.as_bytes(), value.as_bytes());
-        }
+        own_credentials().iter().for_each(|(name, value)| concealer.add(name.as_bytes(), value));
         let policy_record = event::policy_record(policy, |text| concealer.text(text));
         let time = Timestamp::now();
         let cannot = || hinted("cannot start the audit trail", "if the disk is full, `sandbox gc` may make room");

@@ -58,8 +58,15 @@ pub fn parse(bytes: &[u8], file: &Path, home: &Path, author: Author) -> Result<S
         hinted(format!("{}: the file is not UTF-8", reader.place(error.valid_up_to())), "save it as UTF-8")
     })?;
     let table = DeTable::parse(text).map_err(|error| {
-        let place = reader.place(error.span().map_or(0, |span| span.start));
-        let hint = "the file is TOML: text goes in straight quotes, as in memory = \"2g\" or allow = [\"@npm\"]";
+        let span = error.span().unwrap_or_default();
+        // Pasted from a page, a no-break space or a curly quote looks like the plain one.
+        let pasted =
+            text.get(span.start..).and_then(|rest| rest.chars().take(span.len().max(1)).find(|c| !c.is_ascii()));
+        let hint = match pasted {
+            Some(c) => format!("it holds the character U+{:04X}; use plain spaces and straight quotes", u32::from(c)),
+            None => "the file is TOML: text goes in quotes, as in memory = \"2g\" or allow = [\"@npm\"]".into(),
+        };
+        let place = reader.place(span.start);
         hinted(format!("{place}: {}", error.message()), hint)
     })?;
     let structure: &[&str] = match author {

@@ -155,7 +155,13 @@ impl Tree {
     fn add(&mut self, exec: &Exec, full: bool) {
         // A program can give itself any first argument, so the path that ran takes its place.
         let words: Vec<String> = [&exec.path].into_iter().chain(exec.argv.iter().skip(1)).cloned().collect();
-        let line = shortened(command_line(&words), if full { usize::MAX } else { WIDEST });
+        let mut line = shortened(command_line(&words), if full { usize::MAX } else { WIDEST });
+        // Some, such as busybox, act by the name that they are given.
+        if let Some(name) =
+            exec.argv.first().map(|first| last_name(first)).filter(|name| *name != last_name(&exec.path))
+        {
+            line += &format!("  (as {})", shortened(name.into(), WIDEST));
+        }
         let node = self.nodes.len();
         match self.by_pid.get(&exec.parent) {
             Some(&parent) => self.nodes[parent].1.push(node),
@@ -203,6 +209,10 @@ fn command_line(argv: &[String]) -> String {
         .iter()
         .map(|word| if is_plain(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) });
     quoted.collect::<Vec<_>>().join(" ")
+}
+
+fn last_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn shortened(mut text: String, width: usize) -> String {

@@ -125,3 +125,41 @@ impl Flags {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::{Args, Command, FromArgMatches};
+
+    use super::Flags;
+
+    fn parser() -> Command {
+        Flags::augment_args(Command::new("").no_binary_name(true))
+    }
+
+    fn passed_on(args: &[String]) -> Vec<String> {
+        Flags::from_arg_matches(&parser().get_matches_from(args)).unwrap().to_args()
+    }
+
+    #[test]
+    fn every_flag_is_passed_on_exactly() {
+        for flag in parser().get_arguments() {
+            let name = flag.get_long().unwrap();
+            let argument = match flag.get_possible_values().first() {
+                _ if !flag.get_action().takes_values() => format!("--{name}"),
+                Some(choice) => format!("--{name}={}", choice.get_name()),
+                None if name == "mount" => format!("--{name}=/a b:rw"),
+                None => format!("--{name}=-a 'b'=c"),
+            };
+            assert_eq!(passed_on(std::slice::from_ref(&argument)), [argument]);
+        }
+    }
+
+    #[test]
+    fn paths_are_passed_on_as_absolute() {
+        let here = std::env::current_dir().unwrap().display().to_string();
+        assert_eq!(
+            passed_on(&["--mount=data:rw", "--mount=~/x", "--image=oci:base:1"].map(String::from)),
+            [format!("--mount={here}/data:rw"), "--mount=~/x:ro".into(), format!("--image=oci:{here}/base:1")],
+        );
+    }
+}

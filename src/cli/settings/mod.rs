@@ -2,6 +2,7 @@
 
 mod flags;
 mod policy;
+mod reach;
 mod trust;
 
 pub use flags::Flags;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Flags;
+use super::reach::Reach;
 use crate::cli::{Context, Exit, print, print_json, say};
 use crate::config::{Loaded, Reason, Trust, Withheld};
 use crate::limits;
@@ -11,6 +12,7 @@ use crate::policy::{Entry, Key, Origin, Policy, WriteMode};
 use crate::text::GuestText;
 
 const WIDTH: usize = 100;
+const MOST_BUILT_IN: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,12 +27,16 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let checkout = context.checkout()?;
         let loaded = self.flags.load(context, &checkout)?;
+        let reach = Reach::of(&loaded.policy, &checkout, &context.dirs)?;
         if self.json {
-            print_json(&as_json(&loaded))?;
+            print_json(&as_json(&loaded, &reach))?;
         } else {
             let mut page = format!("A command run in {}, ", GuestText::new(&checkout.root.display().to_string()));
             page += &format!("with the profile {}:\n", GuestText::new(&loaded.origins.profile));
             page.extend(in_plain_words(&loaded.policy).iter().map(|line| wrap("  - ", line.split(' '), " ")));
+            for (title, items) in reach.sections().iter().filter(|(_, items)| !items.is_empty()) {
+                page += &format!("\n{title}:\n{}", wrap("  ", items.iter().map(String::as_str), ", "));
+            }
             print(page + &settings(&loaded))?;
         }
         loaded.notices.iter().for_each(say);
@@ -65,7 +71,6 @@ fn in_plain_words(policy: &Policy) -> Vec<String> {
     });
     lines.extend(network.publish.iter().map(|port| format!("can be reached from this machine on {port}")));
     lines.extend(network.secret.iter().map(|grant| format!("can use, but never holds, the secret {grant}")));
-    lines.push("gets only the variables listed below".into());
     lines.push(format!("is held to the limits below by {}", limits::enforcement()));
     lines
 }
@@ -99,6 +104,11 @@ fn settings(loaded: &Loaded) -> String {
 fn rows(key: Key, entries: &[&Entry]) -> String {
     let runs = entries.chunk_by(|a, b| a.origin == b.origin).map(|run| {
         let mut words: Vec<String> = run.iter().map(|entry| entry.setting.to_string()).collect();
+        // What the long built-in lists come to here is shown above.
+        if matches!(run[0].origin, Origin::Profile(_)) && words.len() > MOST_BUILT_IN {
+            words[MOST_BUILT_IN - 1] = format!("and {} more that --json lists", words.len() + 1 - MOST_BUILT_IN);
+            words.truncate(MOST_BUILT_IN);
+        }
         if let Some(last) = words.last_mut() {
             *last += &format!("  ({})", run[0].origin);
         }
@@ -149,7 +159,7 @@ fn origin_json(origin: &Origin) -> Value {
     json!({ "kind": kind, "file": place.file.display().to_string(), "line": place.line })
 }
 
-fn as_json(loaded: &Loaded) -> Value {
+fn as_json(loaded: &Loaded, reach: &Reach) -> Value {
     let origins = &loaded.origins;
     let entries = |entries: &[Entry]| -> Vec<Value> {
         let one = |Entry { setting, origin }: &Entry| json!({ "key": setting.key().name(), "value": setting.to_string(), "origin": origin_json(origin) });
@@ -160,6 +170,7 @@ fn as_json(loaded: &Loaded) -> Value {
         "enforcement": limits::enforcement(),
         "profile": origins.profile,
         "settings": entries(origins.settings.entries()),
+        "reach": reach,
         "checkout_file": origins.checkout_file.as_ref().map(|(path, trust)| json!({ "path": path, "trust": trust })),
         "withheld": origins.withheld.iter().map(withheld_json).collect::<Vec<_>>(),
         "ceiling": entries(origins.ceiling.entries()),
