@@ -27,7 +27,7 @@ use crate::policy::{Enforcement, Limits};
 use crate::sys;
 
 /// The guest's init and its threads count against the guest's process limit too.
-const INIT_TASKS: u64 = 16;
+const INIT_TASKS: u64 = 4;
 
 /// How limits would be held for a run started by this process. It changes nothing.
 pub fn enforcement() -> Enforcement {

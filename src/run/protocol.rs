@@ -77,7 +77,7 @@ pub enum Tenure {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Invocation {
     pub argv: Vec<OsString>,
     pub cwd: PathBuf,
@@ -86,6 +86,8 @@ pub struct Invocation {
     /// It can only shorten the policy's.
     pub timeout: Option<Duration>,
     pub umask: u32,
+    /// The caller's credentials, which are kept out of the trail and never reach the guest.
+    pub private: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -164,6 +166,6 @@ impl Invocation {
     pub fn new(argv: Vec<OsString>, cwd: PathBuf) -> Self {
         let mask = nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
         nix::sys::stat::umask(mask);
-        Self { argv, cwd, env: Vec::new(), timeout: None, umask: mask.bits() }
+        Self { argv, cwd, env: Vec::new(), timeout: None, umask: mask.bits(), private: crate::audit::own_credentials() }
     }
 }

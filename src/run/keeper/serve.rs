@@ -51,6 +51,7 @@ pub fn serve(
     let (sender, events) = mpsc::channel();
     let to_server = sender.clone();
     let oversight = Oversight::begin(sandbox, &tenure, move |hit| drop(to_server.send(Event::Limit(hit))))?;
+    oversight.record(|trail| secrets.exposed().for_each(|(name, value)| trail.conceal(name, value)));
     let (network, socket) = sandbox.network.take().context("claimed twice")?;
     let proxy = network.start(socket.into(), secrets, events::network_sink(oversight.trail.clone(), sender.clone()))?;
     env.extend(proxy.guest_env().into_iter().map(|(name, value)| (name.into(), value.into())));
@@ -169,7 +170,8 @@ impl Server<'_, '_> {
         self.commands_started += 1;
         self.running
             .insert(id, Running::new(self.commands_started, &invocation, self.sandbox.plan.policy.limits.timeout));
-        let Invocation { argv, cwd, env, umask, .. } = invocation;
+        let Invocation { argv, cwd, env, umask, private, .. } = invocation;
+        self.oversight.record(|trail| private.iter().for_each(|(name, value)| trail.conceal(name, value)));
         let env = [&self.env[..], &[("PWD".into(), cwd.clone().into())], &env].concat();
         let command = Command { argv, env, cwd: cwd.into(), umask, streams };
         self.oversight.record(|trail| trail.command(self.commands_started, &command.argv, &command.env, &command.cwd));

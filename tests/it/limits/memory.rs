@@ -63,9 +63,10 @@ fn a_fork_bomb_ends_the_run_and_names_the_flag() {
 }
 
 #[test]
-fn the_process_limit_counts_those_alive_and_cannot_be_raised_from_inside() {
+fn the_process_limit_is_exact_counts_those_alive_and_cannot_be_raised_from_inside() {
     let world = World::new();
-    world.guest_with(&["--pids", "5"], "for n in $(seq 60); do /bin/true; done").ok();
+    world.guest_with(&["--pids", "2"], "for n in $(seq 30); do /bin/true; done").ok();
+    world.guest_with(&["--pids", "2"], "sleep 5 & /bin/true; :").fails().says("--pids");
     world.guest_with(&["--pids", "50"], "bash -c 'ulimit -u 40'").ok();
     world.guest_with(&["--pids", "50"], "bash -c 'ulimit -u 5000'").exits(1);
 }
