@@ -3,9 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nix::sched::{CpuSet, sched_getaffinity};
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::statvfs;
 use nix::sys::sysinfo::sysinfo;
+use nix::unistd::Pid;
 
 use crate::policy::Limits;
 use crate::state::Dirs;
@@ -17,10 +19,13 @@ pub const CGROUPS: &str = "/sys/fs/cgroup";
 ///
 /// They follow totals and never what is free, so that the next run asks for the same sandbox and finds its spare.
 pub fn defaults(dirs: &Dirs) -> Limits {
-    let memory = total_memory() / 4 * 3 / MIB * MIB;
+    let own = OwnCgroups::read();
+    let memory = physical_memory().min(own.limit("memory", "memory.limit_in_bytes", "memory.max")) / 4 * 3 / MIB * MIB;
     // A guest process costs two of the host's, and gVisor crashes when the host refuses it one.
-    let host_pids = getrlimit(Resource::RLIMIT_NPROC).map_or(u64::MAX, |(soft, _)| soft);
-    let pids = (memory / (2 * MIB)).min(host_pids / 4).clamp(256, 4096);
+    let for_user = getrlimit(Resource::RLIMIT_NPROC).map_or(u64::MAX, |(soft, _)| soft) / 4;
+    let host_pids = for_user.min(own.limit("pids", "pids.max", "pids.max") / 3);
+    let cpus = own_cpus().map_or(1, |cpus| cpus.len() as u64);
+    let pids = (128 * cpus).max(4096).min(memory / (2 * MIB)).min(host_pids).max(64);
     let volume = dirs.state.ancestors().find_map(|folder| statvfs(folder).ok());
     let total = volume.map_or(0, |volume| volume.blocks().saturating_mul(volume.fragment_size()));
     // Some file systems do not tell their size.
@@ -32,19 +37,10 @@ pub fn physical_memory() -> u64 {
     sysinfo().map_or(4 << 30, |info| info.ram_total())
 }
 
-/// The machine's memory, or that of the container that this runs in.
-fn total_memory() -> u64 {
-    let own = OwnCgroups::read();
-    let (folder, file) = match own.v1("memory") {
-        Some(folder) => (Some(folder), "memory.limit_in_bytes"),
-        None => (own.v2(), "memory.max"),
-    };
-    let above = folder.iter().flat_map(|folder| folder.ancestors()).take_while(|above| above.starts_with(CGROUPS));
-    above.filter_map(|folder| read_number(&folder.join(file))).fold(physical_memory(), u64::min)
-}
-
-fn read_number(path: &Path) -> Option<u64> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
+/// The CPUs that this process may run on.
+pub fn own_cpus() -> nix::Result<Vec<usize>> {
+    let own = sched_getaffinity(Pid::from_raw(0))?;
+    Ok((0..CpuSet::count()).filter(|cpu| own.is_set(*cpu) == Ok(true)).collect())
 }
 
 /// The cgroups that this process is in.
@@ -60,6 +56,15 @@ impl OwnCgroups {
         let (_, path) = lines.find(|(controllers, _)| controllers.split(',').any(&wanted))?;
         // A cgroup outside our cgroup namespace is shown with `..`, and cannot be reached.
         Some(path.trim_start_matches('/')).filter(|path| !path.starts_with(".."))
+    }
+
+    /// The lowest limit of ours and of those above it, as when this runs in a container.
+    fn limit(&self, controller: &str, v1_file: &str, v2_file: &str) -> u64 {
+        let (folder, file) = self.v1(controller).map_or_else(|| (self.v2(), v2_file), |folder| (Some(folder), v1_file));
+        let above = folder.iter().flat_map(|folder| folder.ancestors()).take_while(|above| above.starts_with(CGROUPS));
+        above
+            .filter_map(|folder| fs::read_to_string(folder.join(file)).ok()?.trim().parse().ok())
+            .fold(u64::MAX, u64::min)
     }
 
     pub fn v1(&self, controller: &str) -> Option<PathBuf> {

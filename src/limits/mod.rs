@@ -14,7 +14,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
+use nix::sched::{CpuSet, sched_setaffinity};
 use nix::unistd::Pid;
 
 pub use cgroup::sweep;
@@ -111,8 +111,7 @@ fn show_memory(bytes: u64, scratch: &Path) -> Result<()> {
 
 /// As many of our CPUs as `count` needs. The guest's `nproc` follows them.
 fn choose_cpus(count: f64) -> Result<CpuSet> {
-    let own = sched_getaffinity(Pid::from_raw(0))?;
-    let own: Vec<usize> = (0..CpuSet::count()).filter(|cpu| own.is_set(*cpu) == Ok(true)).collect();
+    let own = machine::own_cpus()?;
     // Sandboxes that run side by side should not all get the first CPUs.
     let first = usize::from_str_radix(&crate::state::random_hex(2)?, 16)? % own.len().max(1);
     let mut chosen = CpuSet::new();
