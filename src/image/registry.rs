@@ -2,11 +2,13 @@
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::time::Duration;
+use std::pin::pin;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use bytes::Bytes;
 use futures_util::StreamExt;
+use nix::sys::resource::{UsageWho, getrusage};
 use oci_client::client::{BlobResponse, ClientConfig, ClientProtocol, SizedStream};
 use oci_client::errors::{OciDistributionError as Failure, OciErrorCode};
 use oci_client::manifest as media;
@@ -31,6 +33,9 @@ const ACCEPTED: &[&str] = &[
 const PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 /// A download that has come this much further earns its attempts back.
 const HEADWAY: u64 = 1 << 20;
+/// How far memory may grow during one request, in KiB: before any layer, and while others are being unpacked.
+const ALONE: i64 = 64 << 10;
+const BESIDE_LAYERS: i64 = 640 << 10;
 
 struct Registry {
     client: Client,
@@ -51,7 +56,8 @@ pub(super) fn open(name: &str, dirs: &Dirs, checkout: Option<&Path>) -> Result<(
     };
     let runtime = Runtime::start()?;
     let registry = Registry { client: connect(&reference, &runtime)?, reference, auth, no_login, runtime };
-    let token = registry.call(|| registry.client.auth(&registry.reference, &registry.auth, RegistryOperation::Pull))?;
+    let token =
+        registry.call(ALONE, || registry.client.auth(&registry.reference, &registry.auth, RegistryOperation::Pull))?;
     ensure!(token.is_none_or(|token| token.bytes().all(|byte| byte.is_ascii_graphic())), "the token is malformed");
     let bytes = registry.manifest_at(&registry.reference)?;
     let digest = registry.reference.digest().map_or(Ok(Digest::of(&bytes)), |pinned| pinned.to_owned().try_into())?;
@@ -87,14 +93,13 @@ fn connect(reference: &Reference, runtime: &Runtime) -> Result<Client> {
 
 impl Registry {
     fn manifest_at(&self, reference: &Reference) -> Result<Vec<u8>> {
-        Ok(self.call(|| self.client.pull_manifest_raw(reference, &self.auth, ACCEPTED))?.0.into())
+        Ok(self.call(ALONE, || self.client.pull_manifest_raw(reference, &self.auth, ACCEPTED))?.0.into())
     }
 
-    fn call<T, F: Future<Output = Result<T, Failure>>>(&self, request: impl Fn() -> F) -> Result<T> {
+    fn call<T, F: Future<Output = Result<T, Failure>>>(&self, growth: i64, request: impl Fn() -> F) -> Result<T> {
         let mut pauses = PAUSES.into_iter();
         loop {
-            let answer = self.runtime.block_on(async { tokio::time::timeout(transfer::READ_TIMEOUT, request()).await });
-            match (answer.ok().context("the registry did not answer in time")?, pauses.next()) {
+            match (self.runtime.block_on(bounded(request(), growth))?, pauses.next()) {
                 (Ok(value), _) => return Ok(value),
                 (Err(failure), Some(pause)) if may_pass(&failure) => std::thread::sleep(pause),
                 (Err(failure), _) => return Err(self.explain(failure)),
@@ -130,6 +135,19 @@ impl Registry {
     }
 }
 
+/// The client gathers a manifest, a token or an error page in memory, however long it goes on.
+async fn bounded<T>(request: impl Future<Output = T>, growth: i64) -> Result<T> {
+    let peak_kib = || getrusage(UsageWho::RUSAGE_SELF).map_or(0, |usage| usage.max_rss());
+    let (mut request, start, before) = (pin!(request), Instant::now(), peak_kib());
+    loop {
+        if let Ok(answer) = tokio::time::timeout(Duration::from_millis(10), &mut request).await {
+            return Ok(answer);
+        }
+        ensure!(start.elapsed() < transfer::READ_TIMEOUT, "the registry did not answer in time");
+        ensure!(peak_kib() - before < growth, "the registry's answer is unreasonably large");
+    }
+}
+
 fn may_pass(failure: &Failure) -> bool {
     match failure {
         Failure::RequestError(error) => !error.is_builder() && !error.is_redirect(),
@@ -149,7 +167,7 @@ impl Source for Registry {
     /// By digest alone: the URLs that a descriptor can carry would send us to any host.
     fn blob(&self, blob: &Blob) -> Result<Box<dyn Read + Send + '_>> {
         let Address::Digest(digest) = &blob.address else { bail!("a registry has no files") };
-        let body = self.call(|| self.client.pull_blob_stream(&self.reference, digest.as_str()))?;
+        let body = self.call(BESIDE_LAYERS, || self.client.pull_blob_stream(&self.reference, digest.as_str()))?;
         let (digest, size) = (digest.clone(), blob.size);
         let download =
             Download { registry: self, digest, body, chunk: Bytes::new(), received: 0, repeated: 0, breaks: (0, 0) };
@@ -179,7 +197,7 @@ impl Download<'_> {
         std::thread::sleep(*pause);
         let Registry { client, reference, .. } = self.registry;
         let rest = || client.pull_blob_stream_partial(reference, self.digest.as_str(), self.received, None);
-        (self.body, self.repeated) = match self.registry.call(rest)? {
+        (self.body, self.repeated) = match self.registry.call(BESIDE_LAYERS, rest)? {
             BlobResponse::Partial(body) => (body, 0),
             BlobResponse::Full(body) => (body, self.received),
         };

@@ -145,3 +145,15 @@ fn what_a_registry_says_never_reaches_the_terminal_raw() {
     });
     assert!(!pull(&world, &served.reference).exits(125).says("teapot").stderr.contains('\x1b'));
 }
+
+#[test]
+fn an_oversized_manifest_is_refused() {
+    for (size, refusal) in [(5 << 20, "larger than 4 MiB"), (200 << 20, "unreasonably large")] {
+        let world = World::new();
+        let served = serve(&world, move |request, reply, _| match request.path.contains("/manifests/") {
+            true => Reply::new(200, vec![0; size]),
+            false => reply,
+        });
+        pull(&world, &served.reference).exits(125).says(refusal);
+    }
+}
