@@ -6,23 +6,21 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
 use super::store::{Store, unused_for};
 use crate::state::{self, Dirs};
 use crate::tree::Tree;
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Collected {
     pub removed_images: usize,
     pub removed_layers: usize,
-    pub kept_images: usize,
     /// A pull was under way, so nothing was touched.
     pub busy: bool,
 }
 
-/// Removes each image that no sandbox is using and none has used for `age`.
-pub fn gc(dirs: &Dirs, age: Duration) -> Result<Collected> {
+/// Removes each image that no sandbox is using and none has used for `age`. With `dry_run`, only counts them.
+pub fn gc(dirs: &Dirs, age: Duration, dry_run: bool) -> Result<Collected> {
     let store = Store::of(dirs);
     let mut collected = Collected::default();
     let Some(lock) = Tree::found(File::open(&store.root))? else { return Ok(collected) };
@@ -35,10 +33,11 @@ pub fn gc(dirs: &Dirs, age: Duration) -> Result<Collected> {
         match store.read_record(&record)? {
             Some(image) if unused_for(&record) < age || image.layers.first().is_some_and(is_leased) => {
                 needed.extend(image.layers);
-                collected.kept_images += 1;
             }
             image => {
-                state::remove_tree(&record)?;
+                if !dry_run {
+                    state::remove_tree(&record)?;
+                }
                 collected.removed_images += usize::from(image.is_some());
             }
         }
@@ -46,6 +45,9 @@ pub fn gc(dirs: &Dirs, age: Duration) -> Result<Collected> {
     let mut doomed = entries(&store.root.join("layers"))?;
     doomed.retain(|layer| !needed.contains(layer) && !is_leased(layer));
     collected.removed_layers = doomed.len();
+    if dry_run {
+        return Ok(collected);
+    }
     doomed.extend(entries(&store.root.join("partial"))?);
     // A rename is atomic and quick: no half-removed layer keeps its name, and no run waits for the removal.
     let trash = store.root.join("trash");

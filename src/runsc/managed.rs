@@ -93,7 +93,7 @@ pub fn install(
     let lock = File::open(&folder).and_then(|lock| lock.lock().map(|()| lock));
     let _lock = lock.with_context(|| format!("cannot lock {}", folder.display()))?;
     // The copy being replaced stays for now: a sandbox may be booting from it.
-    remove_unused(&folder)?;
+    unused(&folder)?.iter().try_for_each(|copy| state::remove_tree(copy))?;
     let before = current(dirs).and_then(|path| Runsc::probe(&path).ok());
     let current_id = before.as_ref().and_then(|_| current_id(&folder));
     let mut passed_over = Vec::new();
@@ -154,22 +154,22 @@ fn activate(folder: &Path, id: &str, new: &Path, scratch: &Path) -> Result<Runsc
 }
 
 /// Removes replaced copies and interrupted downloads, and says how many there were.
-pub fn gc(dirs: &Dirs) -> Result<usize> {
-    match File::open(folder(dirs)) {
-        Ok(lock) if lock.try_lock().is_ok() => remove_unused(&folder(dirs)),
-        _ => Ok(0),
+pub fn gc(dirs: &Dirs, dry_run: bool) -> Result<usize> {
+    let folder = folder(dirs);
+    let Some(_lock) = File::open(&folder).ok().filter(|lock| lock.try_lock().is_ok()) else { return Ok(0) };
+    let unused = unused(&folder)?;
+    if !dry_run {
+        unused.iter().try_for_each(|copy| state::remove_tree(copy))?;
     }
+    Ok(unused.len())
 }
 
-fn remove_unused(folder: &Path) -> Result<usize> {
+fn unused(folder: &Path) -> Result<Vec<PathBuf>> {
     let current_id = current_id(folder);
-    let mut removed = 0;
-    for entry in fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))? {
-        let name = entry?.file_name();
-        if name != CURRENT && name.to_str() != current_id.as_deref() {
-            state::remove_tree(&folder.join(name))?;
-            removed += 1;
-        }
-    }
-    Ok(removed)
+    let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", folder.display()))?;
+    let names = entries.flatten().map(|entry| entry.file_name());
+    Ok(names
+        .filter(|name| name != CURRENT && name.to_str() != current_id.as_deref())
+        .map(|name| folder.join(name))
+        .collect())
 }

@@ -1,10 +1,12 @@
 //! Verbs that look after the installation.
 
 mod completions;
+mod doctor;
+mod gc;
 mod pull;
+mod self_test;
 mod setup;
 
-#[allow(unused_imports)]
 pub use setup::ensure_runsc;
 
 use super::{Context, Exit};
@@ -13,6 +15,10 @@ use super::{Context, Exit};
 pub enum Verb {
     /// Install or update runsc, without root
     Setup(setup::Args),
+    /// Try each requirement, and print the fix for any that fails
+    Doctor(doctor::Args),
+    /// Remove what is no longer needed, and show the space in use
+    Gc(gc::Args),
     /// Fetch an image, or update a tag, and print its digest
     Pull(pull::Args),
     /// Print the completion script for a shell
@@ -23,6 +29,8 @@ impl Verb {
     pub fn run(self, context: &Context) -> anyhow::Result<Exit> {
         match self {
             Self::Setup(args) => args.run(context),
+            Self::Doctor(args) => args.run(context),
+            Self::Gc(args) => args.run(context),
             Self::Pull(args) => args.run(context),
             Self::Completions(args) => args.run(),
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context as _, Result};
 use indicatif::MultiProgress;
 
 use crate::checkout::Checkout;
@@ -24,6 +24,8 @@ impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let checkout = super::surrounding_checkout(context);
         let installed = install(context, self.from, checkout.as_deref())?;
+        super::self_test::run(&context.dirs).context("runsc is installed, but sandboxes do not work here yet")?;
+        say("a test run worked; try `sandbox run -- COMMAND` in a project");
         if self.json {
             let Installed { runsc, source, outcome, .. } = installed;
             let (path, version) = (runsc.path, runsc.version);
@@ -34,7 +36,6 @@ impl Args {
 }
 
 /// The runsc to run with, installed first if there is none.
-#[allow(dead_code)]
 pub fn ensure_runsc(context: &Context, checkout: &Checkout) -> Result<Runsc> {
     if let Some(runsc) = Runsc::find(&context.dirs, Some(&checkout.root))? {
         return Ok(runsc);
