@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
@@ -15,6 +16,9 @@ use super::overlay::mount_overlay;
 use super::view::{Access, Entry, Source, TOOLS, View};
 use crate::sys::{self, fd_path};
 use crate::tree::{Kind, RelPath, Tree};
+
+/// In a root that is kept as a layer, the modification time that marks a file as this run's own.
+pub const OWN_MTIME: i64 = 1_234_567;
 
 /// What the root starts from.
 pub enum Base<'a> {
@@ -201,13 +205,19 @@ impl<'a> Assembly<'a> {
                 Err(_) if !self.is_ours(path) => return Ok(()),
                 Err(_) => {
                     self.make_folder(&inner.parent().unwrap_or_default())?;
-                    self.root.write(&inner, if self.is_disposable { content } else { b"" }, 0o644)?;
+                    self.root.write(&inner, content, 0o644)?;
                     if self.is_disposable {
                         return Ok(());
                     }
                     self.root.open_at(&inner, OFlag::O_PATH, 0)?
                 }
             };
+            // A package may replace the file, as ca-certificates does, and a mount cannot be replaced.
+            if !self.is_disposable {
+                let mut file = File::create(fd_path(&target))?;
+                io::Write::write_all(&mut file, content)?;
+                return Ok(file.set_modified(UNIX_EPOCH + Duration::from_nanos(OWN_MTIME as u64))?);
+            }
             let file = self.stage.join(self.next_name());
             fs::write(&file, content)?;
             self.bind_read_only(&file, &target)

@@ -12,7 +12,7 @@ mod veil;
 mod view;
 mod watch;
 
-pub use assemble::{Assembly, Base, Stores, inside};
+pub use assemble::{Assembly, Base, OWN_MTIME, Stores, inside};
 pub use copy::{copy_entry, copy_tree};
 pub use environment::{Variables, environment};
 pub use survey::Survey;

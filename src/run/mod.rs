@@ -13,6 +13,7 @@ mod plan;
 mod protocol;
 mod remarks;
 mod session;
+pub mod setup_layer;
 mod stdio;
 
 pub use plan::{Plan, Work};

@@ -35,6 +35,8 @@ pub enum Work {
     /// Setting an image up: the guest is root, and what it writes to the root goes to `upper`.
     Setup {
         upper: PathBuf,
+        /// The checkout that asked for it, which the guest does not see.
+        asker: Checkout,
     },
 }
 
@@ -59,6 +61,12 @@ impl Plan {
             Work::Checkout(checkout) => Some(checkout),
             Work::Setup { .. } => None,
         }
+    }
+
+    /// The checkout whose log the run goes in.
+    pub fn logged_under(&self) -> &Checkout {
+        let (Work::Checkout(checkout) | Work::Setup { asker: checkout, .. }) = &self.work;
+        checkout
     }
 
     /// The guest's variables, as far as they do not depend on the run.

@@ -9,6 +9,7 @@ use crate::cli::settings::Flags;
 use crate::cli::{Context, say};
 use crate::egress::{self, Secrets};
 use crate::policy::Platform;
+use crate::run::setup_layer::{self, Event};
 use crate::run::{Plan, Work};
 use crate::{image, runsc};
 
@@ -24,5 +25,11 @@ pub fn prepare(flags: &Flags, context: &Context, checkout: &Checkout) -> Result<
     }
     let pull = |reference: &String| image::resolve(reference, dirs, Some(&checkout.root), &MultiProgress::new());
     let image = policy.image.as_ref().map(pull).transpose()?;
-    Ok((Plan::new(policy, Work::Checkout(checkout.clone()), dirs, runsc, image, network.plan)?, network.secrets))
+    let plan = Plan::new(policy, Work::Checkout(checkout.clone()), dirs, runsc, image, network.plan)?;
+    let secrets = || Ok(egress::resolve(&plan.policy.network, checkout, dirs)?.secrets);
+    let image = setup_layer::apply(&plan, secrets, &mut |event| match event {
+        Event::Starting => say("running the `setup` commands; later runs start from their result"),
+        Event::Notice(notice) => say(notice),
+    })?;
+    Ok((Plan { image, ..plan }, network.secrets))
 }

@@ -53,15 +53,15 @@ impl<'a> Sandbox<'a> {
             workspace.begin()?;
         }
         let (writes_to, root_upper) = match (&plan.work, &workspace) {
-            (Work::Setup { upper }, _) => (upper.clone(), upper.clone()),
+            (Work::Setup { upper, .. }, _) => (upper.clone(), upper.clone()),
             (Work::Checkout(_), workspace) => {
                 let scratch = workspace.as_ref().context("no workspace")?.scratch();
                 (scratch.into(), scratch.join("root"))
             }
         };
         let (network, mounts) = mount_root(plan, &stage, &root_upper, workspace.as_mut())?;
-        let tracer = plan.checkout().map(|_| Tracer::listen(".".as_ref())).transpose()?;
-        let guest = start_runsc(plan, &stage, mounts, cage, tracer.as_ref())?;
+        let tracer = Tracer::listen(".".as_ref())?;
+        let guest = start_runsc(plan, &stage, mounts, cage, &tracer)?;
 
         let ((proxy_end, relay_end), (edits, init_end)) = (UnixStream::pair()?, UnixStream::pair()?);
         let (user, limits) = (&plan.view.user, &plan.policy.limits);
@@ -85,7 +85,7 @@ impl<'a> Sandbox<'a> {
             guest,
             workspace,
             network: Some((network, proxy_end)),
-            tracer,
+            tracer: Some(tracer),
             watchdog: None,
             cage,
             writes_to,
@@ -144,7 +144,7 @@ fn start_runsc(
     stage: &Path,
     mounts: Vec<(PathBuf, Access)>,
     cage: &Cage,
-    tracer: Option<&Tracer>,
+    tracer: &Tracer,
 ) -> Result<Guest> {
     let root = stage.join("root");
     let mounts = mounts.into_iter().map(|(path, access)| Mount {
@@ -164,7 +164,7 @@ fn start_runsc(
     fs::write(stage.join("config.json"), serde_json::to_vec(&config)?)?;
     let mut runsc = Command::new(&plan.runsc.path);
     runsc.env_clear().args(bundle::runsc_flags(&plan.runsc, plan.policy.platform, &mounts));
-    tracer.map(|tracer| runsc.arg("--pod-init-config").arg(tracer.config()));
+    runsc.arg("--pod-init-config").arg(tracer.config());
     cage.confine(&mut runsc, stage)?;
     Guest::start(runsc, stage)
 }

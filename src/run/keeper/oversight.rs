@@ -28,7 +28,7 @@ impl Oversight {
             let (dirs, policy, enforcement) = (&plan.dirs, &plan.policy, sandbox.cage.enforcement());
             Trail::begin(Opening { dirs, checkout, policy, enforcement, image_digest, name }, tracer, on_hit.clone())
         };
-        let trail = plan.checkout().zip(sandbox.tracer.take()).map(open).transpose()?;
+        let trail = Some(plan.logged_under()).zip(sandbox.tracer.take()).map(open).transpose()?;
         let grants = plan.policy.mount.iter().filter(|grant| grant.writable).map(|grant| grant.path.clone());
         let through = plan.checkout().filter(|_| plan.is_direct()).map(|checkout| checkout.root.clone());
         let writable = Writable { layer: sandbox.writes_to.clone(), shared: grants.chain(through).collect() };

@@ -4,7 +4,9 @@ mod build;
 mod files;
 mod layers;
 mod registry;
+mod running;
 mod servers;
+mod setup;
 mod transfer;
 
 use std::path::PathBuf;
