@@ -73,7 +73,7 @@ impl Session {
         });
         let (staged, links, delivered) = (staged?, links?, Store::create(&run.part("delivered"))?);
         let before: Manifest = read_json(&run.part("manifest.json"))?.unwrap_or_default();
-        let mut staging = Staging {
+        let mut instalment = Instalment {
             upper: run.upper()?,
             staged: &staged,
             delivered: &delivered,
@@ -81,14 +81,14 @@ impl Session {
             after: Manifest::default(),
             start: now(),
         };
-        staging.folder(&RelPath::root(), false)?;
-        staging.mark_vanished()?;
+        instalment.folder(&RelPath::root(), false)?;
+        instalment.mark_vanished()?;
         stack::link_tree(&staged, &links)?;
         let changes = self.absorb_counting(&staged, run)?;
         for (path, kind) in links.list(&RelPath::root())? {
             stack::fold(&links, &delivered, &path, kind, Whiteouts::All)?;
         }
-        write_json(&run.part("manifest.json"), &staging.after)?;
+        write_json(&run.part("manifest.json"), &instalment.after)?;
         Ok(changes)
     }
 
@@ -122,7 +122,7 @@ impl Session {
     }
 }
 
-struct Staging<'a> {
+struct Instalment<'a> {
     upper: Store,
     staged: &'a Store,
     delivered: &'a Store,
@@ -131,7 +131,7 @@ struct Staging<'a> {
     start: i64,
 }
 
-impl Staging<'_> {
+impl Instalment<'_> {
     /// `anew`: the folder is staged as opaque, so all it holds must be staged too.
     fn folder(&mut self, folder: &RelPath, anew: bool) -> Result<()> {
         for (path, _) in self.upper.list(folder)? {

@@ -1,13 +1,12 @@
 //! Changing the checkout in steps that can each be taken back, whatever moment a kill chose.
 
-use std::os::fd::AsFd;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
 use super::conflicts::Cause;
+use super::staging::{Staging, slot};
 use super::store::Store;
 use super::{Session, read_json, write_json};
 use crate::error::hinted;
@@ -54,16 +53,11 @@ pub enum Phase {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Journal {
     pub phase: Phase,
-    /// A staging folder in the checkout, where the draft is on another file system.
-    pub beside: Option<RelPath>,
+    /// The staging folders in the checkout.
+    pub beside: Vec<RelPath>,
     pub steps: Vec<Step>,
     /// Host paths that were replaced although the guest never saw them.
     pub unseen: Vec<RelPath>,
-}
-
-/// The name, in the staging folder, of the file that a step moves.
-pub fn slot(index: usize) -> RelPath {
-    RelPath::root().join(index.to_string())
 }
 
 /// Whether `found` is the file that `stamp` was taken of, unchanged but for having been moved.
@@ -81,29 +75,16 @@ impl Journal {
         write_json(&dir.join("journal.json"), self)
     }
 
-    /// Picks the staging folder: `files/` in `dir` if a rename leads from there into the checkout.
-    pub fn choose_staging(&mut self, dir: &Path, host: &Store) -> Result<()> {
-        let files = Store::create(&dir.join("files"))?;
-        // The kernel compares the mounts before it looks for the name.
-        let probe = nix::fcntl::renameat(files.tree().as_fd(), "absent", host.tree().as_fd(), "absent");
-        let name = format!(".sandbox-apply-{}", crate::state::random_hex(4)?);
-        self.beside = (probe == Err(Errno::EXDEV)).then(|| RelPath::root().join(name));
-        Ok(())
-    }
-
-    pub fn staging(&self, dir: &Path, host: &Store) -> Result<Store> {
-        let Some(name) = &self.beside else { return Store::create(&dir.join("files")) };
-        if !host.is_dir(name)? {
-            host.create_dir(name, 0o700)?;
-        }
-        Ok(Store::users(host.tree().subtree(name)?))
+    pub fn staging(&self, dir: &Path, host: &Store) -> Result<Staging> {
+        Staging::open(dir, host, &self.beside)
     }
 }
 
 impl Session {
-    pub(super) fn take_steps(&self, journal: &Journal, staging: &Store) -> Result<()> {
+    pub(super) fn take_steps(&self, journal: &Journal, staging: &Staging) -> Result<()> {
         let host = &self.host;
         for (index, Step { path, action }) in journal.steps.iter().enumerate() {
+            let staging = staging.near(path);
             let raced =
                 || hinted(format!("{path} changed while the draft was being applied"), "run `sandbox apply` again");
             match *action {
@@ -134,9 +115,9 @@ impl Session {
     }
 
     /// Takes back each step that was taken, and leaves alone whatever the user has made since.
-    pub(super) fn take_steps_back(&mut self, journal: &Journal, staging: &Store) -> Result<()> {
+    pub(super) fn take_steps_back(&mut self, journal: &Journal, staging: &Staging) -> Result<()> {
         for (index, Step { path, action }) in journal.steps.iter().enumerate().rev() {
-            let host = &self.host;
+            let (host, staging) = (&self.host, staging.near(path));
             // A folder that is closed to us is one whose steps were never reached.
             let found = host.stamp(path).unwrap_or_default();
             let folder = found.filter(|found| found.kind == Kind::Dir);
@@ -150,6 +131,10 @@ impl Session {
                     }
                 }
                 Action::MakeFolder { .. } if folder.is_some() => drop(host.remove_if_empty(path)?),
+                // The folder is there if the step was not reached, or if a kill came before it had its mode.
+                Action::RemoveFolder { mode } if folder.is_some_and(|folder| folder.mode != mode) => {
+                    host.set_mode(path, mode)?
+                }
                 Action::RemoveFolder { mode }
                     if found.is_none() && host.is_dir(&path.parent().unwrap_or_default())? =>
                 {

@@ -28,6 +28,7 @@ mod reshape;
 mod run_log;
 mod session;
 mod stack;
+mod staging;
 mod store;
 mod survey;
 mod undo;

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::journal::{Action, Journal, Phase, Step, is_same_file, slot};
+use super::journal::{Action, Journal, Phase, Step, is_same_file};
 use super::ledger::Base;
+use super::staging::{Staging, slot};
 use super::store::{PERMISSIONS, Store};
 use super::{Change, Session, now};
 use crate::error::hinted;
@@ -36,7 +37,7 @@ impl Session {
             return Ok(());
         }
         let dir = self.open_record();
-        let mut journal = Journal { phase: Phase::Applying, beside: None, steps: Vec::new(), unseen: Vec::new() };
+        let mut journal = Journal { phase: Phase::Applying, beside: Vec::new(), steps: Vec::new(), unseen: Vec::new() };
         let staged = self.stage(changes, &mut journal, &dir);
         let _uninterrupted = Uninterrupted::begin();
         let taken = staged.and_then(|staging| self.take_steps(&journal, &staging));
@@ -53,8 +54,8 @@ impl Session {
     }
 
     /// Does all that takes time or space, while the checkout is still untouched.
-    fn stage(&mut self, changes: &[&Change], journal: &mut Journal, dir: &Path) -> Result<Store> {
-        journal.choose_staging(dir, &self.host)?;
+    fn stage(&mut self, changes: &[&Change], journal: &mut Journal, dir: &Path) -> Result<Staging> {
+        journal.beside = Staging::choose(dir, &self.host, changes.iter().map(|change| &change.path))?;
         journal.enter(Phase::Applying, dir)?;
         let (staging, returned) = (journal.staging(dir, &self.host)?, Store::create(&dir.join("returned"))?);
         journal.unseen = changes.iter().filter(|change| change.over_unseen).map(|change| change.path.clone()).collect();
@@ -64,9 +65,9 @@ impl Session {
         let (time, is_few) = (now(), changes.len() <= FEW);
         for (index, Step { path, action }) in journal.steps.iter_mut().enumerate() {
             let Action::Put(stamp) = action else { continue };
-            let name = slot(index);
-            self.tree.copy(path, &staging, &name)?;
-            self.give_to_owner(&staging, &name, path)?;
+            let (staging, name) = (staging.near(path), slot(index));
+            self.tree.copy(path, staging, &name)?;
+            self.give_to_owner(staging, &name, path)?;
             if !ignored.contains(path) {
                 staging.set_mtime(&name, time)?;
             }
@@ -77,7 +78,7 @@ impl Session {
         }
         self.prepare_return(changes, &returned)?;
         journal.enter(Phase::Applying, dir)?;
-        if !is_few {
+        for staging in staging.all().filter(|_| !is_few) {
             nix::unistd::syncfs(fs::File::open(staging.tree().path())?).context("cannot write the changes to disk")?;
         }
         fs::File::open(dir.join("journal.json"))?.sync_all()?;
@@ -184,18 +185,19 @@ impl Session {
 
     /// Makes the open record the one that `undo` reads.
     fn close(&self, journal: &mut Journal, dir: &Path) -> Result<()> {
-        if let Some(beside) = journal.beside.clone() {
-            let (staging, files) = (journal.staging(dir, &self.host)?, Store::ours(&dir.join("files"))?);
-            let partial = RelPath::root().join("partial");
-            for (name, _) in staging.list(&RelPath::root())? {
-                if files.stamp(&name)?.is_none() {
-                    files.remove(&partial)?;
-                    staging.copy(&name, &files, &partial)?;
-                    files.rename(&partial, &files, &name)?;
+        if !journal.beside.is_empty() {
+            let (Staging { own, beside }, partial) =
+                (journal.staging(dir, &self.host)?, RelPath::root().join("partial"));
+            for (_, staging) in &beside {
+                for (name, _) in staging.list(&RelPath::root())? {
+                    if own.stamp(&name)?.is_none() {
+                        own.remove(&partial)?;
+                        staging.copy(&name, &own, &partial)?;
+                        own.rename(&partial, &own, &name)?;
+                    }
                 }
             }
-            self.host.remove(&beside)?;
-            journal.beside = None;
+            journal.beside.drain(..).try_for_each(|folder| self.host.remove(&folder))?;
             journal.enter(Phase::Settled, dir)?;
         }
         crate::tree::Tree::found(fs::remove_file(self.closed_record().join("journal.json")))?;

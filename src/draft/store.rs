@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use nix::fcntl::{AtFlags, OFlag, RenameFlags, renameat2};
+use nix::sys::stat::{Mode, fstat, mkdirat};
 use nix::unistd::{self, UnlinkatFlags, Whence};
 
 use crate::checkout::Checkout;
@@ -60,7 +61,7 @@ impl Store {
         for step in std::iter::once(RelPath::root()).chain(path.lineage()) {
             // Looking up "." takes the very permission that a closed root lacks.
             let stamp = if step.is_root() {
-                nix::sys::stat::fstat(&self.tree).ok().map(Stamp::from)
+                fstat(&self.tree).ok().map(Stamp::from)
             } else {
                 self.tree.stamp(&step).ok().flatten()
             };
@@ -192,12 +193,11 @@ impl Store {
     }
 
     pub fn create_dir(&self, path: &RelPath, mode: u32) -> Result<()> {
-        let mkdir =
-            || self.tree.at(path, |dir, name| nix::sys::stat::mkdirat(dir, name, nix::sys::stat::Mode::S_IRWXU));
+        let mkdir = || self.tree.at(path, |dir, name| mkdirat(dir, name, Mode::from_bits_truncate(mode)));
         self.in_parent("create", path, mkdir)?;
-        // A new folder inherits setgid from the one above it, and must keep it.
-        let inherited = self.stamp(path)?.map_or(0, |stamp| stamp.mode & !PERMISSIONS);
-        self.set_mode(path, mode | inherited)
+        // The umask may have taken bits away. Setgid, inherited from the folder above, must stay.
+        let made = self.stamp(path)?.map_or(0, |stamp| stamp.mode);
+        if made & mode == mode { Ok(()) } else { self.set_mode(path, mode | made & !PERMISSIONS) }
     }
 
     /// Makes the folders above `path` that are missing, with the modes that they have in `model`.

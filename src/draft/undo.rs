@@ -8,9 +8,10 @@ use anyhow::{Context, Result, bail};
 use nix::fcntl::AtFlags;
 use nix::unistd::{AccessFlags, faccessat};
 
-use super::journal::{Action, Journal, Phase, Step, is_same_file, slot};
+use super::journal::{Action, Journal, Phase, Step, is_same_file};
 use super::release::Uninterrupted;
 use super::run_log::{Begun, RunLog};
+use super::staging::{Staging, slot};
 use super::store::Store;
 use super::{Session, now};
 use crate::error::hinted;
@@ -93,14 +94,15 @@ impl Session {
     }
 
     fn stage_originals(&self, journal: &mut Journal, dir: &Path) -> Result<()> {
-        journal.choose_staging(dir, &self.host)?;
+        journal.beside = Staging::choose(dir, &self.host, journal.steps.iter().map(|step| &step.path))?;
         journal.enter(Phase::Settled, dir)?;
-        let (files, staging) = (Store::ours(&dir.join("files"))?, journal.staging(dir, &self.host)?);
+        let staging = journal.staging(dir, &self.host)?;
         for (index, Step { path, action }) in journal.steps.iter().enumerate() {
             if matches!(action, Action::Take(_)) {
-                if journal.beside.is_some() {
-                    files.copy(&slot(index), &staging, &slot(index))?;
-                    self.give_to_owner(&staging, &slot(index), path)?;
+                let (files, staging) = (&staging.own, staging.near(path));
+                if staging.stamp(&slot(index))?.is_none() {
+                    files.copy(&slot(index), staging, &slot(index))?;
+                    self.give_to_owner(staging, &slot(index), path)?;
                 }
                 // What was built from the applied version must not look newer than the restored one.
                 staging.set_mtime(&slot(index), now()).with_context(|| format!("cannot restore {path}"))?;

@@ -1,6 +1,6 @@
 //! Pushing a branch to the checkout's remote, and opening a pull request with the user's `gh` or `glab`.
 
-use std::io::{Seek, Write};
+use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -162,13 +162,12 @@ impl Forge {
     fn call(&self, endpoint: &str, input: Option<&Value>) -> Result<Value> {
         let mut command = host_program(self.tool, Some(&self.root))?;
         command.args(["api", "--hostname", &self.host, endpoint]);
+        let mut file = tempfile::NamedTempFile::new()?;
         if let Some(input) = input {
-            let mut file = tempfile::tempfile()?;
             file.write_all(input.to_string().as_bytes())?;
-            file.rewind()?;
             command
-                .args(["--method", "POST", "--header", "Content-Type: application/json", "--input", "-"])
-                .stdin(file);
+                .args(["--method", "POST", "--header", "Content-Type: application/json", "--input"])
+                .arg(file.path());
         }
         serde_json::from_slice(&output(&mut command)?).with_context(|| format!("{} gave no JSON", self.tool))
     }

@@ -44,20 +44,21 @@ impl Guard {
         let mut entrances: Vec<PathBuf> =
             guard.existing().iter().map(|path| checkout.root.join(path.as_path())).collect();
         if let Some(git) = &checkout.git {
-            let mut hooks = git.common.join("hooks");
+            let mut hooks = vec![git.common.join("hooks")];
             let listing = output(&mut checkout.git()?.reader(["config", "--list", "-z"])?)?;
             for (key, value) in listing.split_str("\0").filter_map(|setting| setting.split_once_str("\n")) {
                 let value = Path::new(OsStr::from_bytes(value));
                 if key == b"core.hookspath" {
-                    hooks = checkout.root.join(value);
+                    hooks.push(checkout.root.join(value));
                 } else if key == b"core.fsmonitor" && !matches!(value.to_str(), Some("true" | "false")) {
                     guard.add(checkout, &checkout.root.join(value), "git runs it");
                 } else if key.starts_with(b"include") && key.ends_with(b".path") {
                     guard.add(checkout, &git.common.join(value), "git reads it as configuration");
                 }
             }
-            guard.add(checkout, &hooks, "git runs it as a hook");
-            entrances.push(hooks);
+            // The last setting is our own, which turns hooks off, so each of them counts.
+            hooks.iter().for_each(|folder| guard.add(checkout, folder, "git runs it as a hook"));
+            entrances.extend(hooks);
         }
         for entrance in entrances {
             let inside = std::fs::read_dir(&entrance).into_iter().flatten().flatten().map(|entry| entry.path());

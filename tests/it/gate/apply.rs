@@ -3,11 +3,10 @@
 use super::Gate;
 use crate::support::{Finish, World, as_each_user, is_root};
 
-pub const FIXTURE: &str =
-    "mkdir -p was-folder/sub again/sub gone/sub; echo f > was-file; echo x > tool; ln -s tool link
+const FIXTURE: &str = "mkdir -p was-folder/sub again/sub gone/sub; echo f > was-file; echo x > tool; ln -s tool link
 for f in was-folder/sub/a again/old again/sub/kept gone/sub/b; do echo $f > $f; done";
 
-pub const EVERY_KIND: &str = "rm was-file; mkdir was-file; echo in > was-file/in
+const EVERY_KIND: &str = "rm was-file; mkdir was-file; echo in > was-file/in
 rm -r was-folder; ln -s src was-folder
 rm -r again; mkdir -p again/sub; echo new > again/new; echo again/sub/kept > again/sub/kept
 rm -r gone; chmod +x tool; chmod 700 src; mkdir empty; ln -sfn README.md link; echo four >> src/lib.txt";
@@ -125,6 +124,19 @@ fn a_full_disk_fails_the_apply_and_leaves_the_checkout_and_the_draft_whole() {
     let flags = if is_root() { "-m" } else { "-rm" };
     let done = world.command("unshare").args([flags, "sh", "-ec", script]).done().says("No space left");
     assert_eq!(done.ok(), "exit 125\na\nb\nold\nM  a\nD  b\nA  z\na\nnew\na\nb\nold\nold\nM  a\nD  b\nA  z\n");
+}
+
+#[test]
+fn changes_reach_a_mount_inside_the_checkout_and_go_back() {
+    let world = World::new();
+    let script = "mount -t tmpfs none src; echo old > src/a
+        sandbox run -- sh -c 'mkdir src/d; echo new | tee README.md src/a src/d/b > /dev/null'
+        sandbox apply; cat README.md src/a src/d/b; sandbox undo; cat README.md src/a; ls -A src";
+    let flags = if is_root() { "-m" } else { "-rm" };
+    assert_eq!(
+        world.command("unshare").args([flags, "sh", "-ec", script]).done().ok(),
+        "new\nnew\nnew\nhello\nold\na\n"
+    );
 }
 
 #[test]

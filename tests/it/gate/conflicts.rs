@@ -69,9 +69,9 @@ fn a_folder_that_the_user_deleted_shows_only_what_the_guest_added() {
 #[test]
 fn a_file_that_both_change_during_a_run_is_a_conflict() {
     let world = World::new();
-    let run = world.paused("sed -i s/one/ONE/ src/lib.txt", "");
+    let run = world.running("sed -i s/one/ONE/ src/lib.txt");
     world.host("sed -i s/three/THREE/ src/lib.txt").ok();
-    run.resume().ok();
+    assert_eq!(run.end(), 0);
     world.verb("apply").exits(1).says("conflict in src/lib.txt");
     assert_eq!(world.read("src/lib.txt"), "one\ntwo\nTHREE\n");
     world.verb("apply --merge").ok();
@@ -100,16 +100,12 @@ fn a_file_made_at_a_hidden_path_never_reveals_or_replaces_the_secret() {
 fn two_runs_at_once_both_work_and_lose_nothing() {
     as_each_user(|world| {
         world.guest("echo 0 > earlier; mkdir made").ok();
-        let first = world.paused(
-            "echo 1 > one; mkdir t; echo 1 > t/one; mv t out; sed -i s/one/ONE/ src/lib.txt; echo 1 > made/one",
-            "",
+        let first = world
+            .running("echo 1 | tee one made/one > t; mkdir d; mv t d/one; mv d out; sed -i s/one/ONE/ src/lib.txt");
+        let mut second = world.running(
+            "echo 2 | tee two > t; mkdir d; mv t d/two; mv d out; sed -i s/three/THREE/ src/lib.txt; rmdir made",
         );
-        let second = world.paused(
-            "echo 2 > two; mkdir t; echo 2 > t/two; mv t out; sed -i s/three/THREE/ src/lib.txt; rmdir made",
-            "cat earlier",
-        );
-        first.resume().ok();
-        assert_eq!(second.resume().ok(), "0\n");
+        assert_eq!((first.end(), second.ask("cat earlier; ls out"), second.end()), (0, "0\ntwo".into(), 0));
         assert_eq!(world.guest("cat one two out/* src/lib.txt").ok(), "1\n2\n1\n2\none\ntwo\nTHREE\n");
         world.verb("apply --merge").exits(1).says("made/one: two runs");
         world.verb("apply --overwrite").ok();
@@ -121,10 +117,10 @@ fn two_runs_at_once_both_work_and_lose_nothing() {
 fn apply_and_discard_beside_a_run_do_not_tear_its_view() {
     let world = World::new();
     world.guest("echo a > a; echo b > b").ok();
-    let run = world.paused("echo c > c", "cat a; echo more >> a; echo more >> c");
+    let mut run = world.running("echo c > c");
     world.verb("apply a").ok();
     world.verb("discard b").ok();
-    assert_eq!(run.resume().ok(), "a\n");
+    assert_eq!((run.ask("cat a; echo more >> a; echo more >> c"), run.end()), ("a".into(), 0));
     assert_eq!(world.status(), "M  a\nA  c\n");
 }
 

@@ -1,11 +1,15 @@
 //! SIGKILL before each system call that changes anything, delivered by strace.
 
 use super::Gate;
-use super::apply::{EVERY_KIND, FIXTURE};
 use crate::support::{Finish, World};
 
+const FIXTURE: &str = "mkdir folder again; echo f | tee file folder/a again/old";
+
+const CHANGES: &str = "rm -r file folder again; mkdir file again; ln -s src folder; echo new > again/new
+chmod 700 src; echo four >> src/lib.txt";
+
 /// Those with `?` exist only on some machines.
-const CALLS: &str = "?rename ?renameat renameat2 ?unlink unlinkat ?mkdir mkdirat mknodat linkat symlinkat ?chmod fchmodat fsetxattr fremovexattr";
+const CALLS: &str = "?rename ?renameat renameat2 ?unlink unlinkat mkdirat mknodat linkat symlinkat ?chmod fchmodat fsetxattr fremovexattr";
 
 /// Kills `sandbox VERB` at each step in turn, calling `check` after each kill and each complete run.
 fn kill_at_each_step(world: &World, verb: &str, mut check: impl FnMut(&str)) -> usize {
@@ -40,9 +44,9 @@ fn a_kill_at_any_step_of_merging_or_reconciling_loses_nothing() {
     world.host("mkdir -p lost/sub build; touch lost/sub/a build/o").ok();
     world.guest("echo guest > README.md; rm -r lost; echo guest > build/o; mkdir made; echo a > made/a").ok();
     // A copy of the state taken while a run lives is what a kill of that run leaves behind.
-    let run = world.paused(&format!("{EVERY_KIND}; rm -r made; echo file > made"), "");
+    let run = world.running(&format!("{CHANGES}; rm -r made; echo file > made"));
     world.host("cp -a ~/.local/state/sandbox/drafts ~/saved").ok();
-    run.resume().ok();
+    assert_eq!(run.end(), 0);
     world.host("echo mine > README.md; touch lost/sub/mine build/mine; touch -d 2001-01-01 README.md").ok();
     let look = "sandbox status | uniq; sandbox diff --ignored; sandbox diff --conflicts README.md | tail -n 2";
     let expected = world.host(look).ok();
@@ -66,7 +70,7 @@ fn a_kill_at_any_step_of_apply_or_undo_leaves_the_checkout_whole_and_loses_nothi
     for verb in ["apply", "undo"] {
         let world = World::new();
         world.host(FIXTURE).ok();
-        world.guest(EVERY_KIND).ok();
+        world.guest(CHANGES).ok();
         let state = || world.host(&format!("sandbox status; {}", super::LISTING)).ok();
         let before = state();
         world.verb("apply").ok();

@@ -42,10 +42,10 @@ fn a_build_follows_the_users_version_however_old_its_time() {
 #[test]
 fn a_build_follows_an_edit_made_while_it_ran() {
     let world = project();
-    let run = world
-        .paused("old=$(cat in)", "until grep -q edited in; do sleep 0.02; done; mkdir build; echo $old > build/out");
+    let mut run = world.running("old=$(cat in)");
     world.write("in", "edited\n");
-    run.resume().ok();
+    run.ask("until grep -q edited in; do sleep 0.02; done; mkdir build; echo $old > build/out");
+    assert_eq!(run.end(), 0);
     assert_eq!(world.guest(BUILD).ok(), "edited\n");
 }
 

@@ -11,11 +11,9 @@ mod property;
 mod pull_request;
 mod show;
 
-use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
-use std::process::{Child, ChildStdout, Stdio};
 
-use crate::support::{Done, Finish, World};
+use crate::support::{Done, Finish, Live, World};
 
 /// Every entry but `.git`, with its type, mode, target and content.
 const LISTING: &str = r"find . -mindepth 1 -path ./.git -prune -o -printf '%p %y %m %l\n' | LC_ALL=C sort
@@ -28,8 +26,8 @@ trait Gate {
     fn status(&self) -> String;
     fn listing(&self) -> String;
     fn listing_of(&self, folder: &Path) -> String;
-    /// Starts a guest that runs `before`, and returns once it has. It runs `after` when resumed.
-    fn paused(&self, before: &str, after: &str) -> Paused;
+    /// A guest that has run `script`, and waits for more.
+    fn running(&self, script: &str) -> Live;
 }
 
 impl Gate for World {
@@ -50,31 +48,9 @@ impl Gate for World {
         self.command("sh").args(["-ec", LISTING]).current_dir(folder).done().ok()
     }
 
-    fn paused(&self, before: &str, after: &str) -> Paused {
-        let script = format!("{before}\necho paused; read go\n{after}");
-        let mut command = self.sandbox(["run", "--", "sh", "-ec", &script]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (mut stdout, mut line) = (BufReader::new(child.stdout.take().unwrap()), String::new());
-        stdout.read_line(&mut line).unwrap();
-        assert_eq!(line, "paused\n", "{:?}", child.wait_with_output());
-        Paused { child, stdout }
-    }
-}
-
-struct Paused {
-    child: Child,
-    stdout: BufReader<ChildStdout>,
-}
-
-impl Paused {
-    fn resume(mut self) -> Done {
-        self.child.stdin.take().unwrap().write_all(b"\n").unwrap();
-        let stdout = std::io::read_to_string(self.stdout).unwrap();
-        let output = self.child.wait_with_output().unwrap();
-        Done {
-            code: output.status.code().unwrap_or(-1),
-            stdout,
-            stderr: String::from_utf8_lossy(&output.stderr).into(),
-        }
+    fn running(&self, script: &str) -> Live {
+        let mut shell = Live::shell(self, &[]);
+        assert_eq!(shell.ask(script), "");
+        shell
     }
 }

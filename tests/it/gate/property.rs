@@ -49,7 +49,7 @@ fn cases() -> Config {
     Config {
         cases: number("PROPTEST_CASES", 8),
         rng_seed,
-        max_shrink_iters: 40,
+        max_shrink_iters: 0,
         failure_persistence: None,
         ..Config::default()
     }

@@ -82,8 +82,8 @@ fn stat_counts_lines_and_a_closed_pipe_is_no_error() {
 #[test]
 fn a_file_larger_than_the_memory_allowed_is_shown_and_applied() {
     let world = World::new();
-    world.host("truncate -s 150M large").ok();
-    world.guest("printf x | dd of=large bs=1 seek=157286000 conv=notrunc status=none").ok();
-    let shown = world.host("ulimit -d 65536; sandbox status; sandbox diff | grep -a ^literal; sandbox apply").ok();
-    assert_eq!(shown, "M  large\nliteral 157286400\n");
+    world.host("truncate -s 40M large").ok();
+    world.guest("printf x | dd of=large bs=1 seek=41943000 conv=notrunc status=none").ok();
+    let shown = world.host("ulimit -d 32768; sandbox status; sandbox diff | grep -a ^literal; sandbox apply").ok();
+    assert_eq!(shown, "M  large\nliteral 41943040\n");
 }
