@@ -1,11 +1,13 @@
-//! Dropping part of the draft or all of it, and bringing a conflict's version back into it.
+//! Dropping part of the draft, or all of it.
+
+use std::collections::{BTreeSet, HashSet};
 
 use anyhow::{Result, bail};
 
-use super::run_log::{Begun, RunLog};
-use super::store::Store;
+use super::ledger::Base;
+use super::run_log::Begun;
 use super::units::{database_files, database_of};
-use super::{Conflict, Draft, Session, Survey, claim, now, stack};
+use super::{Conflict, Draft, Session, Survey, claim};
 use crate::error::hinted;
 use crate::state;
 use crate::tree::{Kind, RelPath};
@@ -52,8 +54,10 @@ impl Session {
     pub fn discard(&mut self, tops: &[RelPath]) -> Result<Discarded> {
         self.reconcile()?;
         let tops = self.whole_units(tops)?;
-        let is_named = |path: &RelPath| tops.iter().any(|top| path.is_within(top));
-        let mut survey = self.survey(&|folder| tops.iter().any(|top| top != folder && top.is_within(folder)))?;
+        let is_named = |path: &RelPath| path.lineage().any(|step| tops.contains(&step));
+        let above: HashSet<RelPath> =
+            tops.iter().filter_map(RelPath::parent).flat_map(|parent| parent.lineage().collect::<Vec<_>>()).collect();
+        let mut survey = self.survey(&|folder| above.contains(folder))?;
         survey.changes.retain(|change| is_named(&change.path));
         survey.ignored_trees.retain(|tree| is_named(&tree.path));
         survey.git_folders.retain(is_named);
@@ -63,7 +67,8 @@ impl Session {
         let echoes = self.ledger.bases.keys().filter(|path| self.ledger.is_echo(path) && is_named(path));
         let restored = survey.changes.iter().filter(|change| change.old.is_some()).map(|change| &change.path);
         let restored: Vec<RelPath> = echoes.chain(restored).cloned().collect();
-        for top in tops.iter().filter(|top| discarded.paths.iter().any(|path| path.is_within(top))) {
+        let changed: HashSet<RelPath> = discarded.paths.iter().flat_map(RelPath::lineage).collect();
+        for top in tops.iter().filter(|top| changed.contains(*top)) {
             self.expose(top)?;
             self.take_out(top)?;
         }
@@ -78,8 +83,8 @@ impl Session {
     }
 
     /// `tops`, with the root spelled out as its entries and each database with its sidecars.
-    fn whole_units(&self, tops: &[RelPath]) -> Result<Vec<RelPath>> {
-        let mut whole = Vec::new();
+    fn whole_units(&self, tops: &[RelPath]) -> Result<BTreeSet<RelPath>> {
+        let mut whole = BTreeSet::new();
         for top in tops {
             if top.is_root() {
                 whole.extend(self.tree.list(top)?.into_iter().map(|(path, _)| path));
@@ -112,40 +117,18 @@ impl Session {
         Ok(())
     }
 
-    /// Where the guest's view of `path` comes from, and what is there.
-    pub fn view(&self, path: &RelPath) -> Result<Option<(&Store, crate::tree::Stamp)>> {
-        let store = if self.covers(path)? { &self.tree } else { &self.host };
-        Ok(store.stamp(path)?.filter(|stamp| stamp.kind != Kind::Whiteout).map(|stamp| (store, stamp)))
-    }
-
-    /// Ends a conflict by making its version, or else `merged` with that mode, the draft's change to
-    /// what the host has now. Says whether there was a place for it.
-    pub fn reinstate(&mut self, conflict: &Conflict, merged: Option<(&[u8], u32)>) -> Result<bool> {
-        let path = &conflict.path;
-        let dir = self.draft.dir.join("scratch/reinstated");
-        state::remove_tree(&dir)?;
-        let (upper, kept) = (Store::create(&dir)?, Store::ours(&conflict.dir)?);
-        for folder in path.parent().unwrap_or_default().lineage() {
-            match self.view(&folder)? {
-                Some((_, stamp)) if stamp.kind != Kind::Dir => return Ok(false),
-                shown => upper.create_dir(&folder, shown.map_or(0o755, |(_, stamp)| stamp.mode))?,
+    /// Drops the draft's part of each ignored tree that no longer differs from the host's.
+    pub fn drop_idle_units(&mut self) -> Result<()> {
+        let survey = self.survey(&|_| true)?;
+        let differing = survey.changes.iter().map(|change| &change.path).chain(&survey.git_folders);
+        let busy: HashSet<RelPath> = differing.flat_map(RelPath::lineage).collect();
+        let units =
+            self.ledger.bases.iter().filter(|(top, base)| matches!(base, Base::Unit { .. }) && !busy.contains(*top));
+        for top in units.map(|(top, _)| top.clone()).collect::<Vec<_>>() {
+            if self.tree.is_dir(&top)? {
+                self.take_out(&top)?;
             }
         }
-        match merged {
-            Some((content, mode)) => upper.tree().write(path, content, mode)?,
-            None => stack::link_entry(&kept, &Conflict::version(), &upper, path)?,
-        }
-        upper.set_mtime(path, now())?;
-        // With no common ancestor, the host's file may be a secret that no guest has seen.
-        let is_unseen = merged.is_none() && !conflict.is_deletion() && kept.stamp(&Conflict::base())?.is_none();
-        let hidden = is_unseen && self.host.kind(path)? == Some(Kind::File);
-        if hidden && self.ledger.is_echo(path) {
-            self.take_out(path)?;
-        }
-        let hidden = hidden.then(|| path.clone()).into_iter().collect();
-        let begun = Begun { generation: self.generation.clone(), start: now(), hidden, ..Begun::default() };
-        let seen = [Store::ours(&self.dir().join("tree"))?];
-        self.absorb(&upper, &RunLog { begun, ..RunLog::default() }, &seen)?;
-        conflict.remove().map(|()| true)
+        self.reconcile().map(drop)
     }
 }

@@ -50,6 +50,9 @@ pub fn apply(draft: &Draft, options: &ApplyOptions) -> Result<Applied> {
     let changes = feasible(&mut pending.items, session.host())?;
     let released: Vec<&Change> = changes.iter().map(|&index| &pending.items[index].change).collect();
     session.release(&released)?;
+    if options.scope.ignored {
+        session.drop_idle_units()?;
+    }
     let applied = released.iter().filter(|change| !change.implied);
     let applied = applied.map(|change| ChangedPath { path: change.path.clone(), kind: change.kind() }).collect();
     let ignored = pending.ignored.iter().map(|tree| tree.files).sum();

@@ -23,6 +23,8 @@ pub struct Publication {
     pub accept: bool,
     /// A line of the guest's commits to take by itself, in place of the current one and the files.
     pub from: Option<String>,
+    /// Holds back what a push would, for a caller that pushes the branch itself.
+    pub for_push: bool,
     pub push: bool,
     /// The body of a pull request to open. It implies `push`.
     pub pull_request: Option<String>,
@@ -52,7 +54,7 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
     }
     let remote = (wish.push || wish.pull_request.is_some()).then(|| Remote::of(checkout, &git)).transpose()?;
     let forge = remote.as_ref().filter(|_| wish.pull_request.is_some()).map(Remote::forge).transpose()?;
-    let adapt: fn(Guard) -> Guard = if remote.is_some() { Guard::for_push } else { |guard| guard };
+    let adapt: fn(Guard) -> Guard = if remote.is_some() || wish.for_push { Guard::for_push } else { |guard| guard };
     let mut session = draft.lock()?;
     let mut pending =
         if wish.from.is_some() { Pending::default() } else { Pending::guarded_by(&mut session, &wish.scope, adapt)? };

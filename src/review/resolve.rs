@@ -4,7 +4,7 @@ use anyhow::Result;
 use similar::TextMerge;
 
 use super::patch::is_text;
-use crate::draft::{Cause, Conflict, LARGEST_BASE, PERMISSIONS, Session, Store};
+use crate::draft::{Cause, Conflict, LARGEST_BASE, PERMISSIONS, Reinstatement, Session, Store};
 use crate::tree::{Kind, RelPath, Stamp};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -17,19 +17,22 @@ pub enum Resolution {
 
 /// Puts each conflict that `how` can end back into the draft. Gives the files left with conflict markers.
 pub fn resolve(session: &mut Session, conflicts: &[Conflict], how: Resolution) -> Result<Vec<RelPath>> {
-    let mut marked = Vec::new();
+    let (mut layer, mut marked) = (Reinstatement::begin(session)?, Vec::new());
     for conflict in conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep) {
-        match how {
-            Resolution::Keep => {}
-            Resolution::Overwrite => drop(session.reinstate(conflict, None)?),
-            Resolution::Merge => {
-                let Some(merged) = merge(session, conflict)? else { continue };
-                if session.reinstate(conflict, Some((&merged.content, merged.mode)))? && merged.has_markers {
-                    marked.push(conflict.path.clone());
-                }
-            }
+        if layer.overlaps(&conflict.path)? {
+            layer.finish(session)?;
+            layer = Reinstatement::begin(session)?;
+        }
+        if how == Resolution::Overwrite {
+            layer.add(session, conflict, None)?;
+        } else if let Some(Merged { content, mode, has_markers }) = merge(session, conflict)?
+            && layer.add(session, conflict, Some((&content, mode)))?
+            && has_markers
+        {
+            marked.push(conflict.path.clone());
         }
     }
+    layer.finish(session)?;
     Ok(marked)
 }
 

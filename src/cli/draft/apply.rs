@@ -88,6 +88,7 @@ impl Args {
             scope: self.selection.scope(draft, place)?,
             accept: self.accept,
             from: self.from.clone(),
+            for_push: false,
             push: self.pr,
             pull_request: self.pr.then(|| story.body()),
         };

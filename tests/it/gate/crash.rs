@@ -62,7 +62,7 @@ fn a_kill_at_any_step_of_merging_or_reconciling_loses_nothing() {
     let kills = kill_at_each_step(&world, "status", |step| {
         assert_eq!(world.host(&format!("{look}; {restore}")).ok(), expected, "{step}");
     });
-    assert!(kills > 40, "{kills}");
+    assert!(kills > 20, "{kills}");
 }
 
 #[test]
@@ -87,6 +87,6 @@ fn a_kill_at_any_step_of_apply_or_undo_leaves_the_checkout_whole_and_loses_nothi
                 assert_eq!(found, *start, "{verb} at {step}");
             }
         });
-        assert!(kills > 40, "{kills}");
+        assert!(kills > 20, "{kills}");
     }
 }

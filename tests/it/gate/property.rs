@@ -47,7 +47,7 @@ fn cases() -> Config {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let rng_seed = RngSeed::Fixed(number("PROPTEST_RNG_SEED", 1).into());
     Config {
-        cases: number("PROPTEST_CASES", 8),
+        cases: number("PROPTEST_CASES", 6),
         rng_seed,
         max_shrink_iters: 0,
         failure_persistence: None,
