@@ -94,7 +94,7 @@ pub fn main() -> ExitCode {
 
 fn explain_usage(usage: clap::Error) -> Result<Exit> {
     usage.print().ok();
-    Ok(if usage.use_stderr() { Exit::FAILED } else { Exit::OK })
+    Ok(if usage.use_stderr() { agents::final_status(Exit::FAILED) } else { Exit::OK })
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {
