@@ -89,12 +89,12 @@ pub fn main() -> ExitCode {
         output::fail(&Failure::from(&error));
         Exit::FAILED
     });
-    exit.0.into()
+    agents::final_status(exit).0.into()
 }
 
 fn explain_usage(usage: clap::Error) -> Result<Exit> {
     usage.print().ok();
-    Ok(if usage.use_stderr() { agents::final_status(Exit::FAILED) } else { Exit::OK })
+    Ok(if usage.use_stderr() { Exit::FAILED } else { Exit::OK })
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {

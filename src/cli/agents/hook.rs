@@ -11,7 +11,7 @@ use serde_json::{Map, Value, json};
 use super::hooked::{self, Folder};
 use crate::checkout::Checkout;
 use crate::cli::settings::Flags;
-use crate::cli::{Cli, Context, Exit, output, print_json, say};
+use crate::cli::{Cli, Context, Exit, print_json, say};
 use crate::error::hinted;
 use crate::{state, sys};
 
@@ -69,15 +69,11 @@ pub fn final_status(exit: Exit) -> Exit {
 }
 
 impl Args {
-    pub fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(mut self, context: &Context) -> Result<Exit> {
         std::panic::set_hook(Box::new(|panic| {
             say(panic);
             sys::exit_now(BLOCK.0.into());
         }));
-        self.answer(context).inspect_err(|error| output::fail(&error.into())).or(Ok(BLOCK))
-    }
-
-    fn answer(mut self, context: &Context) -> Result<Exit> {
         let mut input = Vec::new();
         io::stdin().take(LARGEST_EVENT).read_to_end(&mut input)?;
         let not_an_event =

@@ -144,6 +144,10 @@ impl Server<'_, '_> {
                 self.sandbox.with_workspace(Workspace::forward_pending)?;
                 self.run(id, invocation, streams, fds)?;
             }
+            // No end of the sandbox will sweep up the children of a shell that is told to end.
+            Request::Signal { signal, .. } if is_named && signal == Signal::SIGTERM as i32 => {
+                self.signal(id, signal, true)
+            }
             Request::Signal { signal, whole_group } => self.signal(id, signal, whole_group),
             Request::Resize(size) => self.sandbox.guest.init.send(&ToInit::Resize { id, size })?,
             Request::Describe => {

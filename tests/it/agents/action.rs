@@ -1,0 +1,101 @@
+//! The GitHub Action's two scripts, with the variables and files that a runner gives them.
+
+use std::collections::BTreeMap;
+use std::process::Command;
+
+use super::shipped;
+use crate::support::{Done, Finish, World, binary};
+
+fn runner(world: &World, program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let (mut command, temp) = (world.command(program), world.base.join("runner"));
+    for file in ["GITHUB_OUTPUT", "GITHUB_ENV", "GITHUB_PATH", "GITHUB_STEP_SUMMARY"] {
+        world.write(temp.join(file), "");
+        command.env(file, temp.join(file));
+    }
+    command.env("RUNNER_TEMP", temp).env("GITHUB_TOKEN", "the-token");
+    command
+}
+
+fn step(world: &World, inputs: &[(&str, &str)]) -> Done {
+    let mut step = runner(world, "python3");
+    step.arg("-I").arg(shipped("action/step.py")).env("SANDBOX_BINARY", binary()).env("INPUT_SHELL", "bash -ec");
+    step.envs(inputs.iter().map(|(name, value)| (format!("INPUT_{name}"), value))).done()
+}
+
+fn written(world: &World, file: &str) -> String {
+    world.read(world.base.join("runner").join(file))
+}
+
+fn outputs(world: &World) -> BTreeMap<String, String> {
+    let text = written(world, "GITHUB_OUTPUT");
+    text.lines().map(|line| line.split_once('=').unwrap()).map(|(name, value)| (name.into(), value.into())).collect()
+}
+
+#[test]
+fn a_failed_step_still_exports_its_artifacts_and_the_next_step_sees_its_work() {
+    let world = World::new();
+    let script = "mkdir -p build/cover\r\necho \"$A $B\" > build/cover/index; ln -s /etc build/cover/etc; exit 3";
+    let inputs = [("RUN", script), ("ENV", "A=$(touch ~/ran)\r\n\r\nB=two words\r\n"), ("ARTIFACTS", "build/cover/\n")];
+    assert!(step(&world, &inputs).exits(3).stdout.contains("::warning::part of the artifact"));
+    let outputs = outputs(&world);
+    assert_eq!(world.read(format!("{}/build/cover/index", outputs["artifacts"])), "$(touch ~/ran) two words\n");
+    assert!(!world.exists(format!("{}/build/cover/etc", outputs["artifacts"])) && !world.exists("build"));
+    assert!(outputs["exit-code"] == "3" && world.read(&outputs["report"]).contains("\"exit_code\": 3"));
+    step(&world, &[("RUN", "test -f build/cover/index")]).ok();
+    assert!(step(&world, &[("RUN", "true"), ("ARTIFACTS", "missing")]).exits(1).stdout.contains("::error::"));
+}
+
+#[test]
+fn the_guest_cannot_command_the_runner_or_write_the_summary() {
+    let world = World::new();
+    let script = format!(
+        "env; echo ::add-path::/x; echo '##[error]x' >&2; echo A=1 >> {}/runner/GITHUB_ENV || true
+        curl -s http://refused.test || true; touch $'<img src=x>\\n\\n# [a](b)'; printf unfinished",
+        world.base.display()
+    );
+    let done = step(&world, &[("RUN", &script), ("FAIL_ON_DENY", "True")]).exits(1);
+    let token = done.stdout.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
+    assert!(done.stdout.ends_with(&format!("\n::{token}::\n")) && done.stdout.matches(token).count() == 2);
+    assert!(done.stderr.is_empty() && done.stdout.contains("##[error]x") && !done.stdout.contains("the-token"));
+    assert_eq!(written(&world, "GITHUB_ENV"), "");
+    let summary = written(&world, "GITHUB_STEP_SUMMARY");
+    assert!(summary.contains("--allow refused.test") && summary.contains("&lt;img src=x&gt;\\n\\n# "), "{summary}");
+}
+
+#[test]
+fn a_bad_input_is_named_and_nothing_runs() {
+    let world = World::new();
+    world.host("mkdir ../other; ln -s ../other elsewhere").ok();
+    for (name, value, saying) in [
+        ("FLAGS", "--hide 'open", "'flags'"),
+        ("FLAGS", "--no-such-flag", "--no-such-flag"),
+        ("ALLOW", "bad rule here", "bad rule here"),
+        ("FAIL_ON_DENY", "yes", "true or false"),
+        ("ARTIFACTS", "../x", "beneath"),
+        ("WORKING_DIRECTORY", "elsewhere", "working-directory"),
+    ] {
+        let log = step(&world, &[("RUN", "echo it-ran"), (name, value)]).exits(125).stdout;
+        assert!(log.contains(saying) && !log.contains("it-ran"), "{log}");
+    }
+    assert!(step(&world, &[("RUN", "ls"), ("WORKING_DIRECTORY", "src")]).ok().contains("lib.txt"));
+}
+
+/// cargo, sysctl and sudo are stand-ins that record their calls, so nothing on this machine changes.
+#[test]
+fn the_install_step_builds_outside_the_workspace_and_asks_apparmor_for_one_path() {
+    let world = World::new();
+    world.write(world.home.join("bin/cargo"), "#!/bin/sh\necho \"cargo in $PWD\"");
+    world.write(world.home.join("bin/sysctl"), "#!/bin/sh\necho \"$RESTRICTED\"");
+    world.write(world.home.join("bin/sudo"), "#!/bin/sh\necho \"sudo $*\"; cat");
+    world.host("chmod +x ~/bin/*").ok();
+    let install = |restricted: &str, given: &std::path::Path| {
+        let mut install = runner(&world, shipped("action/install"));
+        install.env("PATH", format!("{}/bin:/usr/bin:/bin", world.home.display()));
+        install.env("RESTRICTED", restricted).env("INPUT_BINARY", given).done()
+    };
+    assert_eq!(install("0", "".as_ref()).ok(), format!("cargo in {}\n", env!("CARGO_MANIFEST_DIR")));
+    install("0", "missing".as_ref()).fails().says("missing");
+    let log = install("1", &binary()).ok();
+    let profile = format!("profile sandbox-action \"{}\" flags=(unconfined)", outputs(&world)["binary"]);
+    assert!(log.contains("sudo -n apparmor_parser") && log.contains(&profile), "{log}");
+}
