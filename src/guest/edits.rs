@@ -57,6 +57,7 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
             file.set_permissions(Permissions::from_mode(*mode))?;
             if replacing { put_scratch_in_place() } else { Ok(date(path)?) }
         }
+        Change::Rename { to } => fs::rename(path, to),
         Change::Link { target } => symlink(target, &scratch).and_then(|()| put_scratch_in_place()),
         Change::Folder { mode } => {
             if before.is_some_and(|old| !old.is_dir()) {
@@ -67,7 +68,9 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
             fs::set_permissions(path, Permissions::from_mode(*mode))
         }
         Change::Remove if before.is_some_and(|old| old.is_dir()) => {
-            fs::remove_dir(path).or_else(|_| fs::remove_dir_all(path))
+            // `remove_dir_all` takes the error that a ghost of the overlay gives for success.
+            fs::remove_dir(path).or_else(|_| fs::remove_dir_all(path))?;
+            if path.exists() { Err(io::ErrorKind::DirectoryNotEmpty.into()) } else { Ok(()) }
         }
         // The name may be gone already, and yet be in a cached listing and known to a watcher.
         Change::Remove => {

@@ -55,8 +55,8 @@ impl Twins {
     }
 
     /// Makes the overlay `merged` look `path` up afresh. What `others`, the other layers that are this
-    /// sandbox's own, have there is lost.
-    pub fn lead_away(&mut self, path: &RelPath, merged: &Tree, others: [&Tree; 2]) -> io::Result<()> {
+    /// sandbox's own, have there is lost. Returns a free name beside it.
+    pub fn lead_away(&mut self, path: &RelPath, merged: &Tree, others: [&Tree; 2]) -> io::Result<RelPath> {
         self.ghosts += 1;
         let away = path.parent().unwrap_or_default().join(format!(".sandbox-ghost-{}", self.ghosts));
         let layers = [&self.tree, others[0], others[1]];
@@ -66,6 +66,7 @@ impl Twins {
             }
         }
         merged.stamp(&away).ok();
-        layers.iter().try_for_each(|layer| layer.remove_all(&away))
+        layers.iter().try_for_each(|layer| layer.remove_all(&away))?;
+        Ok(away.parent().unwrap_or_default().join([away.name(), b"~"].concat()))
     }
 }

@@ -128,7 +128,13 @@ fn rename_any(from: Place, to: Place, flags: c_uint) -> bool {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn renameat2(from_dir: c_int, from: *const c_char, to_dir: c_int, to: *const c_char, flags: c_uint) -> c_int {
+extern "C" fn renameat2(
+    from_dir: c_int,
+    from: *const c_char,
+    to_dir: c_int,
+    to: *const c_char,
+    flags: c_uint,
+) -> c_int {
     if rename_any(Place(from_dir, from), Place(to_dir, to), flags) { 0 } else { -1 }
 }
 

@@ -28,4 +28,7 @@ pub enum Change {
         mode: u32,
     },
     Remove,
+    Rename {
+        to: OsString,
+    },
 }

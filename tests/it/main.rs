@@ -9,5 +9,6 @@ mod image;
 mod limits;
 mod machine;
 mod network;
+mod project;
 mod run;
 pub mod support;

@@ -48,7 +48,6 @@ pub fn keep_forwarding(workspace: &SharedWorkspace, notify: impl Fn(Notice) + Se
     let with = move |act: fn(&mut Workspace) -> Result<()>| {
         let shared = workspace.upgrade()?;
         let mut workspace = shared.lock().ok().filter(|workspace| workspace.line.is_some())?;
-        // An edit that cannot be shown is still the host's, and wins when the run is merged.
         act(&mut workspace).ok();
         workspace.notices.drain(..).for_each(&notify);
         Some(!workspace.pending.is_empty())
@@ -116,7 +115,8 @@ impl Workspace {
         let mut done: Option<RelPath> = None;
         for (path, touch) in batch.paths {
             if !done.as_ref().is_some_and(|done| path.is_within(done)) {
-                self.forward_tree(&path, touch)?;
+                // An edit that cannot be shown is still the host's, and wins when the run is merged.
+                self.forward_tree(&path, touch).ok();
                 done = (touch != Touch::Written).then_some(path).or(done);
             }
         }
@@ -137,7 +137,8 @@ impl Workspace {
             return if is_shown { self.forward_entry(top, touch) } else { Ok(()) };
         }
         self.watcher.forget(top);
-        if !top.is_root() && self.twins.has(top) && !self.remove_folder(top)? {
+        let was_folder = !top.is_root() && self.twins.has(top);
+        if was_folder && !self.remove_folder(top)? {
             self.notices.push(Notice::Ghost(top.clone()));
         }
         let visible = self.walk(top)?;
@@ -146,7 +147,7 @@ impl Workspace {
         self.survey.hidden.extend(hidden_before.iter().cloned());
         let is_masked = |path: &RelPath| path.lineage().any(|step| hidden_before.contains(&step));
         hidden_now.difference(&hidden_before).try_for_each(|path| self.mask(path))?;
-        if host.is_none() && !is_masked(top) && (touch != Touch::Created || self.guest_has(top)) {
+        if host.is_none() && !is_masked(top) && (touch != Touch::Created || was_folder || self.guest_has(top)) {
             return self.forward_entry(top, touch);
         }
         visible
@@ -166,10 +167,12 @@ impl Workspace {
         }
         let mut is_removed = self.send(top, Change::Remove, None::<&[u8]>, 0)?;
         if let (false, Some(line)) = (is_removed, &self.line) {
-            self.twins.lead_away(top, &line.merged, [self.veil.tree(), self.upper.tree()])?;
-            // gVisor forgets a folder only by removing it, so it is given an empty one to remove.
+            let away = self.twins.lead_away(top, &line.merged, [self.veil.tree(), self.upper.tree()])?;
+            // gVisor has a ghost too, which it lets go of if the host can rename what has that name.
             line.merged.remove_all(top).and_then(|()| line.merged.create_dirs(top)).ok();
-            is_removed = self.send(top, Change::Remove, None::<&[u8]>, 0)?;
+            let to = self.checkout.root.join(away.as_path()).into();
+            is_removed = self.send(top, Change::Rename { to }, None::<&[u8]>, 0)?;
+            self.line.as_ref().map(|line| line.merged.remove_all(&away));
         }
         self.twins.remove(top)?;
         if is_removed {
@@ -208,7 +211,13 @@ impl Workspace {
         }
         self.keep_guests_version(path)?;
         let mtime = i64::try_from(std::time::UNIX_EPOCH.elapsed()?.as_nanos())?;
-        if self.send(path, change, content, mtime)? {
+        let mut is_sent = self.send(path, change, content, mtime)?;
+        // gVisor remembers that the name was free, and only a `mkdir` that succeeds changes its mind.
+        if let (false, Some(Kind::Dir), Some(line)) = (is_sent, host.map(|host| host.kind), &self.line) {
+            line.merged.remove_all(path)?;
+            is_sent = self.send(path, Change::Folder { mode }, None::<&[u8]>, mtime)?;
+        }
+        if is_sent {
             self.layer().after_user_edit(path, host, mtime)?;
         }
         Ok(())
