@@ -1,7 +1,7 @@
 //! Throughput, added latency and memory of the proxied network, beside the same client on the host.
 //!
-//! `cargo bench --bench network` measures the binary that it built, or the one in `SANDBOX_BIN`. The last
-//! figures install from the registry that npm is set to use.
+//! `cargo bench --bench network` measures the binary that it built, or the one in `SANDBOX_BIN`. Add `tcp`,
+//! `tls`, `memory` or `npm` for one part. The last installs from the registry that npm is set to use.
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -13,9 +13,10 @@ use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::socket::{setsockopt, sockopt};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 
-const BYTES: usize = 1 << 30;
+const BYTES: usize = 512 << 20;
 const PIECE: usize = 256 << 10;
 const CONNECTIONS: usize = 1000;
 const ROUNDS: usize = 5;
@@ -23,10 +24,17 @@ const ROUNDS: usize = 5;
 fn main() -> Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most, most)?;
-    match &env::args().skip(1).collect::<Vec<_>>()[..] {
-        [role, address] if !role.starts_with('-') => client(role, address),
-        _ => Bench::new()?.report(),
+    let arguments: Vec<_> = env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let [role, address] = &arguments[..] {
+        return client(role, address);
     }
+    type Part = fn(&Bench) -> Result<()>;
+    let parts: [(&str, Part); 4] =
+        [("tcp", Bench::tcp), ("tls", Bench::tls), ("memory", Bench::memory), ("npm", Bench::npm)];
+    let bench = Bench::new()?;
+    let mut wanted = parts.into_iter().filter(|(name, _)| arguments.iter().all(|only| only == name));
+    let result = wanted.try_for_each(|(_, part)| part(&bench));
+    sandbox::state::remove_tree(&bench.folder.path().with_extension("state")).and(result)
 }
 
 /// Prints one figure.
@@ -53,7 +61,11 @@ fn client(role: &str, address: &str) -> Result<()> {
         // Every connection has a download under way, which nobody reads.
         "hold" | "hold-http" => {
             let word: &[u8] = if role == "hold" { b"d" } else { b"GET / HTTP/1.1\r\nHost: ok.test\r\n\r\n" };
-            let mut held = (0..CONNECTIONS).map(|_| open(word)).collect::<io::Result<Vec<_>>>()?;
+            let mut held = (0..CONNECTIONS).map(|_| open(b"")).collect::<io::Result<Vec<_>>>()?;
+            for server in &mut held {
+                setsockopt(server, sockopt::RcvBuf, &(16 << 10))?;
+                server.write_all(word)?;
+            }
             held.iter_mut().try_for_each(|server| server.read_exact(&mut [0]))?;
             println!("{}", held.len());
             return Ok(drain(io::stdin()).map(drop)?);
@@ -162,16 +174,25 @@ impl Bench {
         Ok(samples.map(|mut samples| *samples.select_nth_unstable_by(ROUNDS / 2, f64::total_cmp).1))
     }
 
-    fn report(&self) -> Result<()> {
-        let rule = format!("--allow=ok.test:{}", self.port);
-        let opened = format!("{rule}/*");
-        let (plain, opened, secret) = (&[&*rule][..], &[&*opened][..], &[&*rule, "--secret=TOKEN@ok.test"][..]);
+    fn rule(&self) -> String {
+        format!("--allow=ok.test:{}", self.port)
+    }
+
+    fn tcp(&self) -> Result<()> {
+        let rule = self.rule();
+        let plain = &[&*rule][..];
         for role in ["down", "up"] {
             let [host, guest] = self.medians([None, Some(plain)], &format!("./client {role} {{at}}"))?;
             println!("one stream {role}: {guest:.0} MB/s (host {host:.0})");
         }
         let [host, guest] = self.medians([None, Some(plain)], "./client connect {at}")?;
         println!("lookup, connection and first byte: {:.2} ms added (host {host:.2} ms)", guest - host);
+        Ok(())
+    }
+
+    fn tls(&self) -> Result<()> {
+        let (rule, opened) = (self.rule(), format!("{}/*", self.rule()));
+        let (plain, opened, secret) = (&[&*rule][..], &[&*opened][..], &[&*rule, "--secret=TOKEN@ok.test"][..]);
         for (name, version) in [("HTTP/1.1", "--http1.1"), ("HTTP/2 as far as the proxy", "--http2")] {
             let script = format!(
                 "curl -fsS {version} --cacert $SSL_CERT_FILE -o /dev/null -w '%{{speed_download}}' https://{{at}}"
@@ -182,23 +203,24 @@ impl Bench {
                 "curl, TLS, {name}: tunnel {tunnel:.0}, opened {opened:.0}, with a secret {secret:.0} MB/s (host {host:.0})"
             );
         }
-        for (name, role) in [("TCP", "hold"), ("HTTP", "hold-http")] {
-            println!(
-                "{CONNECTIONS} stalled {name} downloads: the supervisor's peak is {} MiB",
-                self.memory(plain, role)?
-            );
-        }
-        self.npm()?;
-        sandbox::state::remove_tree(&self.folder.path().with_extension("state"))
+        Ok(())
     }
 
-    fn memory(&self, flags: &[&str], role: &str) -> Result<u64> {
-        let mut run = self.command(Some(flags), &format!("./client {role} {{at}}"));
+    fn memory(&self) -> Result<()> {
+        for (name, role) in [("TCP", "hold"), ("HTTP", "hold-http")] {
+            println!("{CONNECTIONS} stalled {name} downloads: the supervisor's peak is {} MiB", self.peak(role)?);
+        }
+        Ok(())
+    }
+
+    fn peak(&self, role: &str) -> Result<u64> {
+        let mut run = self.command(Some(&[&self.rule()]), &format!("./client {role} {{at}}"));
         let mut run = run.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let held =
             BufReader::new(run.stdout.take().context("no pipe")?).lines().next().context("the client failed")??;
         ensure!(held == CONNECTIONS.to_string());
-        thread::sleep(std::time::Duration::from_secs(3));
+        // Time for the buffers on the way to fill.
+        thread::sleep(std::time::Duration::from_secs(10));
         // The supervisor is the process of this run that holds the connections.
         let marker = self.folder.path().with_extension("state").display().to_string();
         let is_supervisor = |process: &PathBuf| {

@@ -201,6 +201,17 @@ mod tests {
     }
 
     #[test]
+    fn a_preset_stays_under_the_ceiling_unless_the_ceiling_lists_it() {
+        let add = |ceiling: &str, target: &str| {
+            let mut access = Access { ceiling: Some(vec![ceiling.parse().unwrap()]), ..Access::default() };
+            access.add(Route { target: target.parse().unwrap(), rule: "@npm".parse().unwrap() })
+        };
+        assert!(add("*.corp.test", "GET npm.corp.test:443/*").is_ok() && add("@npm", "GET other.test:443/*").is_ok());
+        let error = add("*.corp.test", "GET other.test:443/*").unwrap_err().to_string();
+        assert!(error.contains("`@npm`, which needs `GET other.test:443/*`"), "{error}");
+    }
+
+    #[test]
     fn a_private_address_needs_a_grant_that_names_it() {
         let found = ["10.0.0.7".parse().unwrap()];
         let dial = |access: &Access| access.addresses(&connect(access, "ok.test", 443).unwrap(), &found);
