@@ -4,6 +4,7 @@ mod bundle;
 mod exec;
 pub(super) mod prepare;
 mod ps;
+mod repo;
 mod report;
 mod run;
 mod start;

@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 
 use crate::audit::Report;
 use crate::cli::Exit;
@@ -16,20 +17,37 @@ pub struct ReportFile {
     report: Option<PathBuf>,
 }
 
+#[derive(Serialize)]
+struct Whole<More> {
+    #[serde(flatten)]
+    report: Report,
+    #[serde(flatten)]
+    more: More,
+}
+
 impl ReportFile {
     /// `act` leaves its report, if it gets that far.
     pub fn around(&self, act: impl FnOnce(&mut Option<Report>) -> Result<Exit>) -> Result<Exit> {
-        let Some(path) = &self.report else { return act(&mut None) };
+        self.around_with(|report, (): &mut ()| act(report))
+    }
+
+    /// The fields of `More` are written beside the report's own.
+    pub fn around_with<More: Default + Serialize>(
+        &self,
+        act: impl FnOnce(&mut Option<Report>, &mut More) -> Result<Exit>,
+    ) -> Result<Exit> {
+        let mut more = More::default();
+        let Some(path) = &self.report else { return act(&mut None, &mut more) };
         let cannot_write = || format!("cannot write the report {}", path.display());
         // Opened first: a bad path then fails before anything runs, and no link made later is followed.
         let mut file = File::create(path).with_context(cannot_write)?;
         let mut report = None;
-        let result = act(&mut report);
+        let result = act(&mut report, &mut more);
         let error = result.as_ref().err().map(|error| format!("{error:#}"));
         let exit = *result.as_ref().unwrap_or(&Exit::FAILED);
         let mut report = report.unwrap_or_else(|| Report::of_failure(exit.0, error.clone().unwrap_or_default()));
         (report.exit_code, report.error) = (Some(exit.0), error);
-        let written = file.write_all((serde_json::to_string_pretty(&report)? + "\n").as_bytes());
+        let written = file.write_all((serde_json::to_string_pretty(&Whole { report, more })? + "\n").as_bytes());
         result.and_then(|exit| written.with_context(cannot_write).map(|()| exit))
     }
 }

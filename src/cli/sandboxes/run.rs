@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use anyhow::Result;
 
 use super::prepare::prepare;
+use super::repo::{Repo, Task};
 use super::report::ReportFile;
 use super::summary::Summary;
 use crate::cli::settings::Flags;
@@ -27,12 +28,18 @@ pub struct Args {
     #[arg(value_name = "CMD", trailing_var_arg = true, value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
     #[command(flatten)]
+    repo: Repo,
+    #[command(flatten)]
     flags: Flags,
 }
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        self.report.around(|report| {
+        self.report.around_with(|report, reported| {
+            if let Some(source) = self.repo.source(context)? {
+                let task = Task { flags: &self.flags, command: &self.command, summary: &self.summary };
+                return self.repo.run(&source, &task, context, report, reported);
+            }
             let checkout = context.checkout()?;
             let (plan, secrets) = prepare(&self.flags, context, &checkout)?;
             let invocation = Invocation::new(plan.command(self.command), context.cwd.clone());

@@ -7,7 +7,7 @@ mod refusals;
 mod registries;
 mod requests;
 mod secrets;
-mod server;
+pub mod server;
 mod streams;
 
 use std::path::Path;
