@@ -116,6 +116,10 @@ impl Init {
                 self.jobs.iter().filter(|job| job.id == id).for_each(|job| job.signal(signal, whole_group));
             }
             ToInit::Resize { id, size } => self.jobs.iter().filter(|job| job.id == id).for_each(|job| job.resize(size)),
+            ToInit::WarmUp => {
+                spawn::warm_up();
+                self.host.send(&FromInit::Ready)?;
+            }
             ToInit::Boot(_) => bail!("a second boot message"),
         }
         Ok(())

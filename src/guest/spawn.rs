@@ -11,9 +11,14 @@ use nix::fcntl::OFlag;
 use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, umask};
+use nix::sys::wait::waitpid;
 use nix::unistd::{AccessFlags, Pid, access, chdir};
 
+use crate::sys;
 use crate::wire::control::Command;
+
+/// A shell, its fork, and the program that the fork becomes.
+const WARM_PROCESSES: usize = 3;
 
 /// Why a command did not start, and the status that a shell gives for it.
 pub struct NotStarted {
@@ -43,6 +48,16 @@ pub fn spawn(command: &Command, stdio: &[OwnedFd], terminal: Option<&str>) -> Re
         started => started,
     };
     started.map_err(|error| refusal(if error == Errno::ENOENT { 127 } else { 126 }, name, error.desc()))
+}
+
+/// gVisor needs a process on the host for each address space, and keeps those that have been given
+/// back. Making one is most of what a first program costs. These children look at no file, so nothing
+/// is cached that could go stale.
+pub fn warm_up() {
+    let Ok((wait, release)) = std::io::pipe() else { return };
+    let children: Vec<Pid> = (0..WARM_PROCESSES).filter_map(|_| sys::fork_until_closed(&wait, &release).ok()).collect();
+    drop(release);
+    children.into_iter().for_each(|child| waitpid(child, None).map(drop).unwrap_or_default());
 }
 
 fn find(name: &OsStr, path: Option<&OsStr>) -> Option<PathBuf> {

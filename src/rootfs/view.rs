@@ -5,6 +5,8 @@ use std::env;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 use nix::unistd::{getegid, geteuid};
 use serde::{Deserialize, Serialize};
 
@@ -314,7 +316,15 @@ impl View {
 
 /// The links on the way to an existing `path`, as entries, and the path without them.
 pub(super) fn trace(path: &Path) -> Option<(Vec<(PathBuf, Entry)>, PathBuf)> {
-    Stamp::of(path)?;
+    // Most paths have no link, and one call says so.
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    match openat2(AT_FDCWD, path, how) {
+        Ok(_) if !path.components().any(|part| part == Component::ParentDir) => {
+            return Some((Vec::new(), path.components().collect()));
+        }
+        Err(Errno::ENOENT) => return None,
+        _ => Stamp::of(path).map(drop)?,
+    }
     let (mut links, mut real, mut rest) = (Vec::new(), PathBuf::new(), path.to_owned());
     loop {
         let mut parts = rest.components();

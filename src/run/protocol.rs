@@ -94,7 +94,7 @@ pub struct Invocation {
 pub enum Reply {
     Claimed(Vec<Notice>),
     /// The sandbox no longer matches the checkout or the draft, and nothing has run.
-    Stale,
+    Stale(Vec<Notice>),
     Notice(Notice),
     /// A signal has stopped the command.
     Suspended,

@@ -43,16 +43,24 @@ impl Session {
         };
         let fds: Vec<_> = listener.iter().map(AsFd::as_fd).collect();
         let claim = Request::Claim { tenure: grant.tenure, env: plan.environment(), secrets: grant.secrets };
+        let mut notices = Vec::new();
+        let mut take = |session: Self| -> Result<Option<Self>> {
+            let reply = session.ask(&claim, &fds)?;
+            // One that is stale may have reconciled the draft before it found that out.
+            if let Reply::Claimed(heard) | Reply::Stale(heard) = &reply {
+                notices.extend(heard.iter().cloned());
+            }
+            Ok(matches!(reply, Reply::Claimed(_)).then(|| Self { notices: std::mem::take(&mut notices), ..session }))
+        };
         if plan.may_use_spare()
             && let Some(spare) = Address::spare(&plan.dirs, &plan.fingerprint()?).connect()
-            && let Ok(Reply::Claimed(notices)) = spare.ask(&claim, &fds)
+            && let Ok(Some(session)) = take(spare)
         {
-            return Ok(Self { notices, ..spare });
+            return Ok(session);
         }
         for start in [Start::Eager, Start::InOrder].into_iter().skip(usize::from(!plan.mounts_blind())) {
-            let session = launch(plan, start, &[])?;
-            if let Reply::Claimed(notices) = session.ask(&claim, &fds)? {
-                return Ok(Self { notices, ..session });
+            if let Some(session) = take(launch(plan, start, &[])?)? {
+                return Ok(session);
             }
         }
         bail!("the draft kept changing while the sandbox started")

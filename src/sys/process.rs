@@ -1,6 +1,7 @@
 //! Starting, signalling and reaping processes in ways that `std` and `nix` do not offer.
 
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -14,6 +15,21 @@ pub fn fork_into(namespaces: CloneFlags) -> io::Result<Option<Pid>> {
     // SAFETY: with no new stack this is `fork`, and with one thread no lock is held in the copy.
     let pid = Errno::result(unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) })?;
     Ok((pid != 0).then(|| Pid::from_raw(pid as i32)))
+}
+
+/// Forks a child that does nothing but wait for the end of a pipe. Other threads may be running.
+pub fn fork_until_closed(wait: &io::PipeReader, release: &io::PipeWriter) -> io::Result<Pid> {
+    let (wait, release) = (wait.as_raw_fd(), release.as_raw_fd());
+    // SAFETY: the child makes only system calls, on its own copies of the descriptors, and never returns.
+    unsafe {
+        let pid = Errno::result(libc::fork())?;
+        if pid == 0 {
+            libc::close(release);
+            libc::read(wait, [0u8].as_mut_ptr().cast(), 1);
+            libc::_exit(0);
+        }
+        Ok(Pid::from_raw(pid))
+    }
 }
 
 /// Runs `step` in the child, between fork and exec. It must make plain system calls only:

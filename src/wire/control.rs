@@ -17,6 +17,8 @@ pub type CommandId = u64;
 pub enum ToInit {
     /// The first message. It carries the network socket, then the socket for edits.
     Boot(Boot),
+    /// Nothing waits, so get gVisor ready for a command. Answered with [`FromInit::Ready`].
+    WarmUp,
     /// Carries one descriptor for each of [`Streams::descriptors`], in that order.
     Run {
         id: CommandId,

@@ -19,7 +19,7 @@ use crate::image::{Image, Lease};
 use crate::limits::{self, Cage, Watchdog};
 use crate::rootfs::{Access, Assembly, Base};
 use crate::run::protocol::Start;
-use crate::run::{Plan, Work};
+use crate::run::{Notice, Plan, Work};
 use crate::wire::control::{Boot, ToInit};
 
 /// The fields are dropped in order: the guest dies before its files are removed.
@@ -109,6 +109,10 @@ impl<'a> Sandbox<'a> {
             self.watchdog = Some(Watchdog::attach(self.cage)?);
         }
         Ok(())
+    }
+
+    pub fn take_notices(&self) -> Result<Vec<Notice>> {
+        Ok(self.with_workspace(|workspace| Ok(std::mem::take(&mut workspace.notices)))?.unwrap_or_default())
     }
 
     pub fn with_workspace<T>(&self, act: impl FnOnce(&mut Workspace) -> Result<T>) -> Result<Option<T>> {

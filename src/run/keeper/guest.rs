@@ -61,6 +61,11 @@ impl Guest {
         Ok(())
     }
 
+    pub fn warm_up(&self) -> Result<()> {
+        self.init.send(&ToInit::WarmUp)?;
+        self.init.receive()?.map(drop).context("the sandbox died")
+    }
+
     /// A paused guest uses no CPU, and can write nothing.
     pub fn set_paused(&self, paused: bool) {
         self.sentry.map(|sentry| kill(sentry, if paused { Signal::SIGSTOP } else { Signal::SIGCONT }));

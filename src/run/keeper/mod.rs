@@ -61,7 +61,7 @@ fn keep(plan: &Plan, start: &Start, caller: &mut Option<ToCaller>, listener: Opt
         return Ok(());
     };
     if !sandbox.claim()? {
-        return Ok(caller.send(&Reply::Stale)?);
+        return Ok(caller.send(&Reply::Stale(sandbox.take_notices()?))?);
     }
     serve::serve(&mut sandbox, serve::Claim { tenure, env, secrets, listener: fds.pop().map(Into::into) }, caller)
 }

@@ -55,8 +55,7 @@ pub fn serve(
     let (network, socket) = sandbox.network.take().context("claimed twice")?;
     let proxy = network.start(socket.into(), secrets, events::network_sink(oversight.trail.clone(), sender.clone()))?;
     env.extend(proxy.guest_env().into_iter().map(|(name, value)| (name.into(), value.into())));
-    let notices = sandbox.with_workspace(|workspace| Ok(std::mem::take(&mut workspace.notices)))?;
-    owner.send(&Reply::Claimed(notices.unwrap_or_default())).ok();
+    owner.send(&Reply::Claimed(sandbox.take_notices()?)).ok();
 
     let (running, stoppers, refusals, commands_started) = Default::default();
     let (callers, idle_since) = ([(OWNER, owner.try_clone()?)].into(), Instant::now());
@@ -164,7 +163,7 @@ impl Server<'_, '_> {
             }
             Request::Checkpoint(_) | Request::Refresh(..) => return Ok(Some(Reply::Done)),
             Request::Run { .. } | Request::Launch { .. } | Request::Claim { .. } | Request::Stop => {
-                return Ok(Some(Reply::Stale));
+                return Ok(Some(Reply::Stale(Vec::new())));
             }
         }
         Ok(None)

@@ -28,6 +28,9 @@ pub fn wait_for_claim(
     let address = Address::new(&sandbox.plan.dirs, name.into());
     live::stop_spares(&sandbox.plan.dirs, MOST_SPARES);
     let claim = sandbox.wait_until_ready().and_then(|()| {
+        if !is_called(&listener, Duration::ZERO)? {
+            sandbox.guest.warm_up()?;
+        }
         // An idle gVisor still wakes thousands of times a second.
         sandbox.guest.set_paused(true);
         answer(sandbox, &listener, caller)
@@ -35,6 +38,10 @@ pub fn wait_for_claim(
     address.remove();
     sandbox.guest.set_paused(false);
     claim
+}
+
+fn is_called(listener: &UnixListener, within: Duration) -> Result<bool> {
+    Ok(poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], PollTimeout::try_from(within)?)? > 0)
 }
 
 fn answer(
@@ -48,7 +55,7 @@ fn answer(
             && live::folder(&sandbox.plan.dirs).exists()
     };
     while Instant::now() < end && is_wanted() {
-        if poll(&mut [PollFd::new(listener.as_fd(), PollFlags::POLLIN)], PollTimeout::try_from(GLANCE)?)? == 0 {
+        if !is_called(listener, GLANCE)? {
             sandbox.with_workspace(|workspace| workspace.catch_up())?;
             continue;
         }
