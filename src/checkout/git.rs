@@ -60,6 +60,8 @@ type Setting = (OsString, OsString);
 pub struct Git {
     /// The git folder and the working tree.
     repository: Option<(PathBuf, PathBuf)>,
+    /// Where git itself must not be found.
+    checkout: Option<PathBuf>,
     overrides: OnceLock<Vec<Setting>>,
 }
 
@@ -69,8 +71,13 @@ impl Git {
         Self::default()
     }
 
+    /// The same, for work on a checkout that has no repository.
+    pub fn beside(checkout: &Path) -> Self {
+        Self { checkout: Some(checkout.into()), ..Self::default() }
+    }
+
     pub fn in_repository(dirs: &GitDirs, worktree: &Path) -> Result<Self> {
-        Ok(Self { repository: Some((dirs.own.clone(), worktree.into())), overrides: OnceLock::new() })
+        Ok(Self { repository: Some((dirs.own.clone(), worktree.into())), ..Self::beside(worktree) })
     }
 
     /// For any subcommand. Each program that the repository's own config names is replaced by the
@@ -87,7 +94,7 @@ impl Git {
     /// One process cheaper than [`Git::command`], for subcommands that start no program whatever the
     /// config says: `config`, `rev-parse`, `for-each-ref`, and `ls-files` on the index alone.
     pub fn reader<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<Command> {
-        let mut command = host_program("git", self.repository.as_ref().map(|(_, tree)| tree.as_path()))?;
+        let mut command = host_program("git", self.checkout.as_deref())?;
         for name in INHERITED {
             command.env_remove(name);
         }

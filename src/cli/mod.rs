@@ -89,6 +89,7 @@ pub fn main() -> ExitCode {
         output::fail(&Failure::from(&error));
         Exit::FAILED
     });
+    crate::run::interrupt_calling_script();
     agents::final_status(exit).0.into()
 }
 

@@ -1,6 +1,6 @@
 //! Walking the checkout for what must be hidden, and for what an overlay cannot serve.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result};
@@ -11,10 +11,12 @@ use super::View;
 use crate::checkout::{Checkout, Classifier};
 use crate::policy::Policy;
 use crate::state::Dirs;
-use crate::tree::{Kind, RelPath, Stamp, Tree};
+use crate::tree::{Entry, Kind, RelPath, Stamp, Tree};
 
-/// The one name that is looked for at the top of an ignored folder, which is not walked.
-const LIKELY_SECRET: &str = ".env";
+/// An ignored folder can hold millions of files. It is searched breadth first, for this many entries.
+const IGNORED_BUDGET: usize = 200;
+
+const INSTALLED: &[&[u8]] = &[b"node_modules", b"site-packages", b"vendor", b"conda-meta", b".git"];
 
 pub struct Survey {
     pub tree: Tree,
@@ -24,6 +26,8 @@ pub struct Survey {
     pub foreign: BTreeSet<RelPath>,
     /// Ignored folders of another owner.
     pub foreign_trees: BTreeSet<RelPath>,
+    /// The folders searched inside ignored ones, by the top of each, with their times then.
+    searched: BTreeMap<RelPath, Vec<(RelPath, Option<Stamp>)>>,
     hide: Gitignore,
     /// The patterns of `hide`, to know where they could match.
     hide_patterns: Vec<String>,
@@ -40,6 +44,7 @@ impl Survey {
         Ok(Self {
             tree: checkout.tree()?,
             classifier: Classifier::new(checkout, dirs)?,
+            searched: BTreeMap::new(),
             hide: compile(&policy.hide, false)?,
             hide_patterns: policy.hide.clone(),
             secrets: compile(&policy.hide_untracked, true)?,
@@ -58,6 +63,7 @@ impl Survey {
         for set in [&mut self.hidden, &mut self.foreign, &mut self.foreign_trees] {
             set.retain(|path| !path.is_within(top));
         }
+        self.searched.retain(|path, _| !path.is_within(top));
         if top.lineage().any(|step| self.hidden.contains(&step)) {
             return Ok(());
         }
@@ -74,6 +80,12 @@ impl Survey {
             }
         }
         Ok(())
+    }
+
+    /// The ignored folders that have gained or lost a name since they were searched. No watch covers them.
+    pub fn outdated(&self) -> impl Iterator<Item = RelPath> {
+        let has_changed = |(folder, stamp): &(RelPath, Option<Stamp>)| self.tree.stamp(folder).ok().flatten() != *stamp;
+        self.searched.iter().filter(move |(_, folders)| folders.iter().any(has_changed)).map(|(top, _)| top.clone())
     }
 
     /// Whether a file that the user made at `path` would be hidden.
@@ -109,25 +121,44 @@ impl Survey {
         Ok(())
     }
 
-    /// Goes only where a pattern that the user gave could match.
+    /// Beyond its budget, goes only where a pattern that the user gave could match.
     fn examine_ignored(&mut self, top: RelPath) -> Result<()> {
-        let likely = top.join(LIKELY_SECRET);
-        if self.tree.stamp(&likely).ok().flatten().is_some_and(|stamp| stamp.kind != Kind::Dir)
-            && self.would_hide(&likely)?
-        {
-            self.hidden.insert(likely);
-        }
-        let mut folders = vec![top];
-        while let Some(folder) = folders.pop() {
-            if !self.hide_patterns.iter().any(|pattern| may_match_beneath(pattern, &folder)) {
+        // What a package manager or Python installs has certificates and test keys that must be seen.
+        let is_installed = |survey: &Self, folder: &RelPath| {
+            INSTALLED.contains(&folder.name())
+                || survey.tree.stamp(&folder.join("pyvenv.cfg")).is_ok_and(|found| found.is_some())
+        };
+        let (mut budget, mut folders) = (IGNORED_BUDGET, VecDeque::from([(top.clone(), true)]));
+        while let Some((folder, is_users)) = folders.pop_front() {
+            let is_users = is_users && budget > 0 && !is_installed(self, &folder);
+            let is_asked = self.hide_patterns.iter().any(|pattern| may_match_beneath(pattern, &folder));
+            if !is_users && !is_asked {
                 continue;
             }
-            for entry in self.list(&folder)?.map(|(_, entries)| entries).unwrap_or_default() {
+            let stamp = self.tree.stamp(&folder).ok().flatten();
+            self.searched.entry(top.clone()).or_default().push((folder.clone(), stamp));
+            let most = if is_asked { usize::MAX } else { budget };
+            let mut entries = self.tree.list_some(&folder, most).unwrap_or_default();
+            if entries.len() == most
+                && self
+                    .tree
+                    .stamp(&folder.join(".env"))
+                    .is_ok_and(|found| found.is_some_and(|found| found.kind != Kind::Dir))
+            {
+                entries.push(Entry { name: b".env".into(), kind: Kind::File });
+            }
+            budget = budget.saturating_sub(entries.len());
+            for entry in entries {
                 let (path, is_dir) = (folder.join(&entry.name), entry.kind == Kind::Dir);
-                if self.hide.matched(path.as_path(), is_dir).is_ignore() {
+                let is_hidden = if is_users {
+                    self.is_secret(&path, is_dir)?
+                } else {
+                    self.hide.matched(path.as_path(), is_dir).is_ignore()
+                };
+                if is_hidden {
                     self.hidden.insert(path);
                 } else if is_dir {
-                    folders.push(path);
+                    folders.push_back((path, is_users));
                 }
             }
         }
@@ -135,7 +166,7 @@ impl Survey {
     }
 
     /// `None` for a folder that has gone, or that the guest could not list either.
-    fn list(&self, path: &RelPath) -> Result<Option<(Tree, Vec<crate::tree::Entry>)>> {
+    fn list(&self, path: &RelPath) -> Result<Option<(Tree, Vec<Entry>)>> {
         match Tree::found(self.tree.subtree(path).and_then(|folder| Ok((folder.list(&RelPath::root())?, folder)))) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(None),
             listed => {

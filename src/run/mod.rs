@@ -16,6 +16,7 @@ mod session;
 pub mod setup_layer;
 mod stdio;
 
+pub use attend::interrupt_calling_script;
 pub use plan::{Plan, Work};
 pub use protocol::{Description, Ending, Invocation, Notice, Outcome, Reply, Tenure};
 pub use session::{Grant, Session, leave_spare};

@@ -114,6 +114,8 @@ pub enum Notice {
     Dropped(Vec<RelPath>),
     /// The host has removed this folder, and the guest's view of it could not follow.
     Ghost(RelPath),
+    /// A `.git` that appeared under `--write direct` now has this name.
+    HeldRepository(RelPath),
     /// The kernel's limit on watches was reached.
     Unwatched,
 }

@@ -28,6 +28,10 @@ impl fmt::Display for Notice {
             Self::Ghost(path) => {
                 write!(f, "{path} was removed on the host, and stays in this sandbox until you start it again")
             }
+            Self::HeldRepository(path) => write!(
+                f,
+                "a new git folder was renamed to {path}, since its config and hooks could run on the host; rename it to .git if you trust it"
+            ),
             Self::Unwatched => f.write_str("edits on the host may not reach this run: raise the fs.inotify limits"),
         }
     }

@@ -32,6 +32,15 @@ pub fn fork_until_closed(wait: &io::PipeReader, release: &io::PipeWriter) -> io:
     }
 }
 
+pub fn is_ignored(signal: nix::sys::signal::Signal) -> bool {
+    let mut action = std::mem::MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action the call only fills `action`, for which all zeroes are valid too.
+    unsafe {
+        libc::sigaction(signal as i32, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
 /// Runs `step` in the child, between fork and exec. It must make plain system calls only:
 /// no allocation and no lock.
 pub fn before_exec(command: &mut Command, step: impl FnMut() -> io::Result<()> + Send + Sync + 'static) {

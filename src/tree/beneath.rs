@@ -75,9 +75,16 @@ impl Tree {
 
     /// A folder's entries, in no order.
     pub fn list(&self, path: &RelPath) -> io::Result<Vec<Entry>> {
+        self.list_some(path, usize::MAX)
+    }
+
+    pub fn list_some(&self, path: &RelPath, most: usize) -> io::Result<Vec<Entry>> {
         let mut dir = Dir::from_fd(self.open_at(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, 0)?)?;
         let mut entries = Vec::new();
         for entry in dir.iter() {
+            if entries.len() == most {
+                break;
+            }
             let entry = entry?;
             let name = entry.file_name().to_bytes();
             let kind = match entry.file_type() {

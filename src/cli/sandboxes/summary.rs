@@ -7,9 +7,9 @@ use crate::cli::draft::report_applied;
 use crate::cli::{Context, Exit, say};
 use crate::draft::Draft;
 use crate::policy::WriteMode;
-use crate::review;
+use crate::review::{self, Published};
 use crate::run::{Notice, Outcome};
-use crate::text::count;
+use crate::text::{GuestText, count};
 
 #[derive(clap::Args)]
 pub struct Summary {
@@ -53,7 +53,16 @@ impl Summary {
             }
         }
         if draft.checkout().git.is_some() {
-            review::advance_branch(draft)?;
+            match review::advance_branch(draft)? {
+                _ if self.quiet => {}
+                Published { branch: Some(branch), guest_commits, .. } => {
+                    say(format!("added {} to {}", count(guest_commits, "commit"), GuestText::new(&branch)));
+                }
+                Published { guest_commits: 0, .. } => {}
+                Published { guest_commits, .. } => {
+                    say(format!("{} held: sandbox apply --branch NAME", count(guest_commits, "commit")))
+                }
+            }
         }
         Ok(())
     }

@@ -56,6 +56,11 @@ impl GitView {
         watcher: &mut Watcher,
     ) -> Result<Self> {
         let mut view = Self::default();
+        if repositories.is_empty() {
+            // There may be no git at all.
+            let settings = config::Settings::read(&Git::beside(&checkout.root));
+            view.identity = settings.map(|settings| settings.identity()).unwrap_or_default();
+        }
         for (index, repository) in repositories.iter().enumerate() {
             watch(repository, watcher)?;
             view.add(repository, index, checkout, survey).context("cannot read the checkout's git folder")?;

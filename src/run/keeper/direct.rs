@@ -9,6 +9,7 @@ use crate::checkout::Checkout;
 use crate::draft::{ChangeKind, ChangedPath, is_git_name};
 use crate::review::Guard;
 use crate::rootfs::{Assembly, Survey, Touch, copy_entry, copy_tree, inside};
+use crate::run::Notice;
 use crate::tree::{Kind, RelPath};
 
 pub struct Direct {
@@ -60,7 +61,8 @@ impl Direct {
     }
 
     /// No mount can forbid a name that does not exist yet. So guarded files that have appeared are moved
-    /// into the draft, where they wait for review. Returns what else was written.
+    /// into the draft, where they wait for review. A new repository could never come out of the draft,
+    /// and may be the user's, so it is only renamed. Returns what else was written.
     pub fn withhold(mut self, workspace: &mut Workspace) -> Result<Vec<ChangedPath>> {
         workspace.watcher.drain(&mut workspace.pending);
         self.note(std::mem::take(&mut workspace.pending.paths));
@@ -68,6 +70,14 @@ impl Direct {
         let guarded = self.find_guarded(&mut workspace.survey)?;
         let (host, upper) = (&workspace.survey.tree, workspace.upper.tree());
         for path in guarded.iter().filter(|path| !path.lineage().any(|step| self.protected.contains(&step))) {
+            if is_git_name(path.name()) {
+                let held =
+                    path.parent().unwrap_or_default().join(format!(".git-held-{}", crate::state::random_hex(2)?));
+                host.rename(path, host, &held)
+                    .with_context(|| format!("cannot hold back {path}; do not run git there"))?;
+                workspace.notices.push(Notice::HeldRepository(held));
+                continue;
+            }
             let moved = (path.lineage().try_for_each(|step| copy_entry(host, upper, &step).map(drop)))
                 .and_then(|()| copy_tree(host, upper, path, |_| true))
                 .and_then(|()| host.remove_all(path));
@@ -76,6 +86,9 @@ impl Direct {
         }
         let describe = |(path, touch): (RelPath, Touch)| {
             let now = workspace.survey.tree.stamp(&path).ok()?;
+            if let Some(file) = now.filter(|now| now.kind == Kind::File && now.mode & 0o6000 != 0) {
+                workspace.survey.tree.set_mode(&path, file.mode & 0o777).ok();
+            }
             let kind = match (now, touch) {
                 (None, Touch::Created) => return None,
                 (None, _) => ChangeKind::Deleted,

@@ -96,6 +96,9 @@ impl Server<'_, '_> {
             }
         }
         let changes = self.merge(Workspace::finish)?;
+        for notice in self.sandbox.take_notices()? {
+            self.running.keys().chain(&self.stoppers).for_each(|&id| self.tell(id, &Reply::Notice(notice.clone())));
+        }
         let mut outcome = self.outcome(end, &self.refusals, changes);
         outcome.report = self.oversight.close(outcome.status, &outcome.ending);
         // Whoever hears of the end may start a sandbox of the same name at once.

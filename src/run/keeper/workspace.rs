@@ -120,6 +120,9 @@ impl Workspace {
             return Ok(());
         }
         self.watcher.drain(&mut batch);
+        for folder in self.survey.outdated() {
+            batch.paths.entry(folder).or_insert(Touch::Written);
+        }
         let is_blind = self.phase == Phase::Unseen || self.watcher.is_partial;
         let rereads_git = is_blind || batch.git || batch.overflowed || !self.git.is_current();
         if batch.is_empty() && !rereads_git {

@@ -99,7 +99,15 @@ fn untracked_secrets_are_hidden_and_tracked_examples_are_not() {
     as_each_user(|world| {
         world.write(".env.example", "example");
         world.host("git add .env.example; git commit -qm example; echo .env.local >> .git/info/exclude").ok();
-        for secret in [".env", ".env.local", "api/.env", "api/server.pem", "build/.env", "nested/.git/config"] {
+        for secret in [
+            ".env",
+            ".env.local",
+            "api/.env",
+            "api/server.pem",
+            "build/.env",
+            "build/certs/tls.key",
+            "nested/.git/config",
+        ] {
             world.write(secret, "canary");
         }
         assert_eq!(world.guest("grep -rl canary . || true; cat .env.example").ok(), "example");

@@ -108,3 +108,12 @@ fn killing_init_ends_the_run_and_loses_nothing() {
     world.guest("echo too >> new; kill -KILL 1; sleep 60").fails();
     assert_eq!(world.guest("cat new").ok(), "kept\ntoo\n");
 }
+
+#[test]
+fn under_nohup_a_hangup_is_ignored() {
+    let world = World::new();
+    let mut shell = Live::start(world.command("nohup").args(["sandbox", "run", "--", "sh"]));
+    shell.ask("true");
+    shell.signal(Signal::SIGHUP);
+    assert_eq!((&*shell.ask("sleep 0.2; echo alive"), shell.end()), ("alive", 0));
+}

@@ -115,3 +115,18 @@ fn typed_input_reaches_a_command_whose_output_is_piped() {
     screen.press("C-d");
     screen.shows("TYPED");
 }
+
+#[test]
+fn ctrl_c_stops_a_calling_script_too() {
+    let world = World::new();
+    let screen = Screen::open(&world);
+    screen.enter("bash -c 'sandbox run -- sh -c \"echo ready; sleep 100\"; touch went-on'");
+    screen.shows("ready");
+    screen.press("C-c");
+    screen.shows("host>");
+    eventually("the end", || world.sandbox(["ps", "--json"]).done().ok() == "[]\n");
+    eventually("the prompt", || screen.tmux(&["capture-pane", "-p"]).trim_end().ends_with("host>"));
+    screen.enter("echo status $?");
+    screen.shows("status 130");
+    assert!(!world.exists("went-on"));
+}

@@ -35,7 +35,7 @@ fn direct_never_changes_what_the_host_would_run() {
             world.guest_with(DIRECT, attempt).fails();
         }
         let script = "mkdir -p .git/hooks; echo x > .git/hooks/pre-commit; git config core.pager x; echo x > sandbox.toml; git init -q inner; echo x > fine";
-        world.guest_with(DIRECT, script).says("sandbox.toml").ok();
+        world.guest_with(DIRECT, script).says("sandbox.toml").says("inner/.git-held").ok();
         assert_eq!((world.read(".vscode/tasks.json"), world.read(".git/config")), ("mine".into(), config));
         assert!(!world.exists(".git/hooks/pre-commit") && !world.exists("sandbox.toml") && !world.exists("inner/.git"));
         assert!(world.exists("fine"));
