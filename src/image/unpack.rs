@@ -26,7 +26,8 @@ const MAX_LINKS_FOLLOWED: usize = 40;
 
 /// Reads `stream` to its very end, since that is where a wrong digest shows.
 pub(super) fn unpack(stream: impl Read, folder: &Path, budget: &Budget) -> Result<Unpacked> {
-    let window = Cell::new(MAX_HEADERS);
+    let (window, may_end) = (Cell::new(MAX_HEADERS), Cell::new(true));
+    let stream = stream.chain(Ending { is_due: &may_end }.take(1024));
     let mut archive = tar::Archive::new(budget.meter(stream, &window));
     let mut writer = Writer { layer: Unpacked::new(Tree::open(folder)?), budget, buffer: vec![0; 128 << 10] };
     for entry in archive.entries()? {
@@ -34,13 +35,27 @@ pub(super) fn unpack(stream: impl Read, folder: &Path, budget: &Budget) -> Resul
         budget.entries.spend(1)?;
         budget.bytes.check(entry.size())?;
         window.set(entry.size());
+        may_end.set(false);
         let path = clean(&entry.path_bytes())?;
         writer.add(&path, &mut entry).with_context(|| format!("cannot unpack {path}"))?;
         window.set(MAX_HEADERS);
+        may_end.set(true);
     }
     window.set(MAX_TRAILER);
     io::copy(&mut archive.into_inner(), &mut io::sink())?;
     Ok(writer.layer)
+}
+
+/// The zeros that close a tar stream. umoci stops right after the last file's bytes, and Docker takes that.
+struct Ending<'a> {
+    /// False inside an entry, where zeros would pass for content.
+    is_due: &'a Cell<bool>,
+}
+
+impl Read for Ending<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.is_due.get() { io::repeat(0).read(buffer) } else { Ok(0) }
+    }
 }
 
 /// A name from an archive, where `/a`, `./a` and `b/../a` all mean `a`.

@@ -59,3 +59,12 @@ fn an_image_cannot_pass_its_layer_off_as_another() {
     pull(&world, &layout.tag("forged", &forged)).exits(125).says("does not match its digest");
     assert_eq!(world.read(layers_of(pull(&world, &layout.tag("honest", &honest)))[0].join("word")), "honest");
 }
+
+#[test]
+fn a_layer_that_umoci_ends_without_padding_is_whole() {
+    let world = World::ordinary();
+    world
+        .host("umoci init --layout L; umoci new --image L:x; umoci insert --rootless --image L:x README.md /file")
+        .ok();
+    assert_eq!(world.read(layers_of(pull(&world, "oci:L:x"))[0].join("file")), "hello\n");
+}
