@@ -1,6 +1,6 @@
 //! Merging a run into the draft: all at once when it ends, or in instalments while it lives.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -80,6 +80,7 @@ impl Session {
             before,
             after: Manifest::default(),
             start: now(),
+            copies: HashMap::new(),
         };
         instalment.folder(&RelPath::root(), false)?;
         instalment.mark_vanished()?;
@@ -129,6 +130,8 @@ struct Instalment<'a> {
     before: Manifest,
     after: Manifest,
     start: i64,
+    /// Hard links cost the guest nothing, so a file with many names is copied once.
+    copies: HashMap<Stamp, RelPath>,
 }
 
 impl Instalment<'_> {
@@ -165,8 +168,11 @@ impl Instalment<'_> {
             if stamp.kind == Kind::Dir {
                 self.staged.create_dir(path, stamp.mode)?;
                 self.staged.set_opaque(path, seals)?;
+            } else if let Some(first) = self.copies.get(&stamp) {
+                self.staged.link(first, self.staged, path)?;
             } else {
                 self.upper.copy(path, self.staged, path)?;
+                self.copies.insert(stamp, path.clone());
             }
         }
         self.after.entries.insert(path.clone(), Known { stamp, opaque, racy: stamp.ctime > self.start - CLOCK_TICK });

@@ -17,6 +17,7 @@ use crate::tree::{Kind, RelPath};
 
 const LARGEST_REF_FILE: u64 = 16 << 20;
 const MOST_LINES: usize = 100;
+const FORMAT: &str = "--format=%H %<(200,trunc)%s";
 const MOST_COMMITS: &str = "--max-count=1000";
 
 #[derive(Clone, Debug)]
@@ -74,13 +75,13 @@ impl GuestRepository {
         let exclusions = guest.dir.join("known");
         fs::write(&exclusions, known.iter().map(|id| format!("^{id}\n")).collect::<String>())?;
         for (name, tip) in tips.into_iter().take(MOST_LINES) {
-            let mut log =
-                guest.git(["rev-list", MOST_COMMITS, "--format=%H %s", &format!("{tip}^{{commit}}"), "--stdin"])?;
+            let mut log = guest.git(["rev-list", MOST_COMMITS, FORMAT, &format!("{tip}^{{commit}}"), "--stdin"])?;
             // A ref that leads nowhere has nothing to bring out.
             let log = output(log.stdin(fs::File::open(&exclusions)?)).unwrap_or_default();
             let entries = log.lines().filter_map(|line| line.split_once_str(" ")).filter(|(id, _)| is_id(id));
-            let commits: Vec<_> =
-                entries.map(|(id, subject)| Commit { id: id.to_str_lossy().into(), subject: subject.into() }).collect();
+            let commits: Vec<_> = entries
+                .map(|(id, subject)| Commit { id: id.to_str_lossy().into(), subject: subject.trim_ascii_end().into() })
+                .collect();
             if let Some(tip) = commits.first().map(|commit| commit.id.clone()) {
                 guest.lines.push(Line { is_current: Some(&name) == current.as_ref(), name, tip, commits });
             }

@@ -25,6 +25,7 @@ fn commits_made_inside_come_out_with_their_messages_and_authors() {
     world.guest("echo a > a; git add a; git commit -qm 'Add a'; git checkout -qb topic; git repack -qd").ok();
     let tip = world.guest("echo b > b; git add b; git commit -qm 'Add b' --author 'Other <o@example.test>'; git rev-parse HEAD; echo c > c").ok();
     assert!(world.status().contains("## 2 commits on topic: sandbox apply --branch NAME\n"));
+    assert_eq!(world.verb("status --json").json()["branches"][0]["commits"][0]["subject"], "Add b");
     world.verb("apply --branch out -m Rest").ok();
     assert_eq!(
         world.host("git log --format='%s, %an' out").ok(),

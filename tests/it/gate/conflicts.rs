@@ -140,3 +140,14 @@ fn a_live_sandboxs_changes_can_be_reviewed_applied_and_discarded() {
     world.verb("stop live").ok();
     assert_eq!(world.status(), "M  a\n");
 }
+
+#[test]
+fn a_checkpoint_copies_a_file_with_many_names_once() {
+    let world = World::new();
+    world.verb("start live").ok();
+    world.verb("exec live -- sh -ec 'head -c 1000000 /dev/urandom > 0; for n in $(seq 50); do ln 0 $n; done'").ok();
+    assert_eq!(world.status().lines().count(), 51);
+    let kilobytes = world.host("du -sk ~/.local/state/sandbox/drafts | cut -f1").ok();
+    world.verb("stop live").ok();
+    assert!(kilobytes.trim().parse::<u32>().unwrap() < 10_000, "{kilobytes}");
+}
