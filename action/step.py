@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import html
 import json
 import os
@@ -85,6 +86,16 @@ def sandbox(*args: str) -> int:
     return status if status >= 0 else 128 - status
 
 
+def begin_afresh(folder: Path) -> int:
+    """Drops what an earlier job left in the draft, as on a self-hosted runner. RUNNER_TEMP is empty in each job."""
+    checkout = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
+    mark = Path(os.environ["RUNNER_TEMP"], "sandbox-began-" + hashlib.sha256(bytes(checkout)).hexdigest()[:16])
+    status = 0 if mark.exists() else sandbox("discard")
+    if status == 0:
+        mark.touch()
+    return status
+
+
 def export(paths: Sequence[PurePosixPath], flags: Sequence[str], folder: Path) -> dict[PurePosixPath, int]:
     """Copies from a new sandbox, which sees the draft: the step's own may have been ended by a limit."""
     name = "artifacts-" + secrets.token_hex(4)
@@ -157,7 +168,8 @@ def main() -> int:
     report, artifacts = results / "report.json", results / "artifacts"
     artifacts.mkdir()
     with fenced():
-        status = sandbox("run", f"--report={report}", *flags, "--", *shell, text("run").replace("\r\n", "\n"))
+        script = text("run").replace("\r\n", "\n")
+        status = begin_afresh(folder) or sandbox("run", f"--report={report}", *flags, "--", *shell, script)
         written = report.read_bytes() if report.exists() else b""
         result = json.loads(written) if written else None
         exported = export(paths, flags, artifacts) if paths and result and result["run"] else {}

@@ -86,6 +86,8 @@ pub struct Invocation {
     /// It can only shorten the policy's.
     pub timeout: Option<Duration>,
     pub umask: u32,
+    /// Under `--write apply`: should its caller die, its changes count as the next command's.
+    pub hands_on: bool,
     /// The caller's credentials, which are kept out of the trail and never reach the guest.
     pub private: Vec<(String, Vec<u8>)>,
 }
@@ -168,6 +170,14 @@ impl Invocation {
     pub fn new(argv: Vec<OsString>, cwd: PathBuf) -> Self {
         let mask = nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o077));
         nix::sys::stat::umask(mask);
-        Self { argv, cwd, env: Vec::new(), timeout: None, umask: mask.bits(), private: crate::audit::own_credentials() }
+        Self {
+            argv,
+            cwd,
+            env: Vec::new(),
+            timeout: None,
+            umask: mask.bits(),
+            hands_on: false,
+            private: crate::audit::own_credentials(),
+        }
     }
 }

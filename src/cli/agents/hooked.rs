@@ -99,6 +99,8 @@ impl Args {
         let mut invocation = Invocation::new(shell_argv(&policy, &(prelude + &self.script)), context.cwd.clone());
         let memo = format!("/tmp/.cwd-{}", &state::digest(context.cwd.as_os_str().as_encoded_bytes())[..8]);
         invocation.env.push(("SANDBOX_CWD".into(), memo.into()));
+        // An agent may kill this process, and must still come to see what the command wrote.
+        invocation.hands_on = true;
         let outcome = session.attend(invocation, Stdio::inherit()?, &mut |notice| self.summary.notify(notice))?;
         if !outcome.refusals.is_empty() {
             say(

@@ -56,7 +56,8 @@ impl Server<'_, '_> {
         }
         let running = self.running.remove(&id)?;
         self.record_limit(&end);
-        let changes = if self.sandbox.plan.policy.write == WriteMode::Apply {
+        let is_handed_on = running.hands_on && !self.callers.contains_key(&id);
+        let changes = if self.sandbox.plan.policy.write == WriteMode::Apply && !is_handed_on {
             self.merge(Workspace::checkpoint)
         } else {
             Ok(Changes::default())

@@ -17,6 +17,7 @@ use super::oversight::Oversight;
 use super::workspace::Workspace;
 use crate::egress::Secrets;
 use crate::error::Failure;
+use crate::policy::WriteMode;
 use crate::policy::network::Refusal;
 use crate::rootfs::Variables;
 use crate::run::protocol::{Description, Ending, Invocation, Notice, Reply, Request, Tenure, ToCaller, VERSION};
@@ -39,7 +40,7 @@ pub(super) struct Server<'a, 'p> {
     pub refusals: Refusals,
     pub idle_since: Instant,
     env: Variables,
-    callers: BTreeMap<CallerId, ToCaller>,
+    pub callers: BTreeMap<CallerId, ToCaller>,
     commands_started: u64,
 }
 
@@ -153,7 +154,10 @@ impl Server<'_, '_> {
                 let commands = self.running.values().map(|running| running.line.clone()).collect();
                 return Ok(Some(Reply::Described(describe(self.sandbox, Some(self.tenure.clone()), commands))));
             }
-            Request::Checkpoint(root) if is_here(root.clone()) => {
+            // Under `--write apply` the changes must wait for the caller that applies them.
+            Request::Checkpoint(root)
+                if is_here(root.clone()) && self.sandbox.plan.policy.write != WriteMode::Apply =>
+            {
                 self.merge(Workspace::checkpoint)?;
                 return Ok(Some(Reply::Done));
             }

@@ -32,7 +32,7 @@ fn outputs(world: &World) -> BTreeMap<String, String> {
 }
 
 #[test]
-fn a_failed_step_still_exports_its_artifacts_and_the_next_step_sees_its_work() {
+fn a_failed_step_still_exports_its_artifacts_and_only_its_own_job_sees_its_work() {
     let world = World::new();
     let script = "mkdir -p build/cover\r\necho \"$A $B\" > build/cover/index; ln -s /etc build/cover/etc; exit 3";
     let inputs = [("RUN", script), ("ENV", "A=$(touch ~/ran)\r\n\r\nB=two words\r\n"), ("ARTIFACTS", "build/cover/\n")];
@@ -42,7 +42,10 @@ fn a_failed_step_still_exports_its_artifacts_and_the_next_step_sees_its_work() {
     assert!(!world.exists(format!("{}/build/cover/etc", outputs["artifacts"])) && !world.exists("build"));
     assert!(outputs["exit-code"] == "3" && world.read(&outputs["report"]).contains("\"exit_code\": 3"));
     step(&world, &[("RUN", "test -f build/cover/index")]).ok();
-    assert!(step(&world, &[("RUN", "true"), ("ARTIFACTS", "missing")]).exits(1).stdout.contains("::error::"));
+
+    std::fs::remove_dir_all(world.base.join("runner")).unwrap();
+    let next_job = step(&world, &[("RUN", "true"), ("ARTIFACTS", "build/cover")]);
+    assert!(next_job.exits(1).stdout.contains("::error::the artifact"));
 }
 
 #[test]

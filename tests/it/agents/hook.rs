@@ -118,6 +118,18 @@ fn a_command_that_the_agent_ends_takes_its_children_along() {
 }
 
 #[test]
+fn changes_reach_the_host_though_the_user_looks_meanwhile_and_the_agent_kills_the_command() {
+    let world = World::new();
+    let agent = Agent::new(&world, &["codex"]);
+    let slow = Live::start(&mut agent.wrap("bash", "touch made; echo $$; sleep 100"));
+    let pid = slow.line();
+    world.sandbox(["status"]).done().ok();
+    drop(slow);
+    eventually("the command's end", || agent.run(&format!("kill -0 {pid}")).code == 1);
+    assert!(world.exists("made"));
+}
+
+#[test]
 fn neither_a_chosen_folder_nor_an_edited_policy_file_widens_the_sandbox() {
     let world = World::new();
     let agent = Agent::new(&world, &["codex"]);

@@ -33,6 +33,11 @@ fn a_command_gives_its_status_and_both_streams_with_the_middle_of_a_flood_left_o
         let script = "[[ -f lib.txt ]] && echo out; echo err >&2; cat; printf '\\xff'; exit 3";
         let answer = client.call("run", json!({ "command": script, "cwd": "src" }));
         assert_eq!(answer, json!({ "output": "out\nerr\n\u{fffd}", "exit_code": 3 }));
+        for (plain, status) in
+            [("ls  src/lib.txt", 0), ("cd src", 0), ("exit 4", 4), ("A=1 printenv A", 0), ("no-such", 127)]
+        {
+            assert_eq!(client.run(plain)["exit_code"], status, "{plain}");
+        }
         let flood = client.output("run", json!({ "command": "seq 1000000" }));
         assert!(flood.starts_with("1\n2\n") && flood.ends_with("999999\n1000000\n"));
         assert!(flood.len() < 31_000 && flood.contains("6858896 bytes left out"));

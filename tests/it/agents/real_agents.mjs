@@ -35,7 +35,7 @@ const AGENTS = {
     local: { ANTHROPIC_BASE_URL: LOCAL, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1", DISABLE_AUTOUPDATER: "1" },
     inside: ["-p", "go", "--dangerously-skip-permissions"],
     hook: ["-p", "go", "--permission-mode", "default", "--allowedTools", "Bash"],
-    mcp: ["-p", "go", "--tools", "", "--allowedTools", "mcp__sandbox", "--mcp-config", JSON.stringify({ mcpServers: { sandbox: SERVER } })],
+    mcp: ["-p", "go", "--tools", "", "--allowedTools", "mcp__sandbox,Bash", "--mcp-config", JSON.stringify({ mcpServers: { sandbox: SERVER } })],
     files: {
       ".claude/settings.json": {
         hooks: { PreToolUse: [{ matcher: "Bash|Monitor", hooks: handler("claude") }], SessionEnd: [{ hooks: handler("claude") }] },
@@ -50,7 +50,7 @@ const AGENTS = {
     local: {},
     inside: ["exec", "--dangerously-bypass-approvals-and-sandbox", "go"],
     hook: ["exec", "--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust", "go"],
-    mcp: ["exec", "--disable", "shell_tool", "-c", 'mcp_servers.sandbox={command="sandbox",args=["mcp"],required=true,default_tools_approval_mode="approve"}', "go"],
+    mcp: ["exec", "--disable", "shell_tool", "--sandbox", "danger-full-access", "-c", 'mcp_servers.sandbox={command="sandbox",args=["mcp"],required=true,default_tools_approval_mode="approve"}', "go"],
     files: {
       ".codex/config.toml": `openai_base_url = "${LOCAL}/v1"\ncheck_for_update_on_startup = false\nanalytics.enabled = false\n`,
       ".codex/hooks.json": {
@@ -89,12 +89,19 @@ async function attempt(name, route, home) {
   const env = { HOME: home, PATH: `${installed}/node_modules/.bin:${process.env.PATH}`, SHELL: "/bin/bash", [agent.key]: KEY };
   const sandbox = (/** @type {string[]} */ ...args) => execFileSync("sandbox", args, { cwd, env }).toString();
   execFileSync("git", ["init", "-q", cwd], { env });
-  for (const [path, content] of Object.entries(agent.files)) {
+  // Codex starts a login shell, which resets PATH.
+  const files = { ".profile": `PATH=${env.PATH}`, ...agent.files };
+  for (const [path, content] of Object.entries(files)) {
     fs.mkdirSync(dirname(join(home, path)), { recursive: true });
     fs.writeFileSync(join(home, path), typeof content === "string" ? content : JSON.stringify(content));
   }
+  if (name === "gemini" && route === "mcp") {
+    const settings = { ...AGENTS.gemini.files[".gemini/settings.json"], tools: { exclude: ["run_shell_command"] } };
+    fs.writeFileSync(join(home, ".gemini/settings.json"), JSON.stringify(settings));
+  }
   const commands = [`mkdir sub && cd sub && echo "it's! $USER"' $x \\ !' > made; uname -n; printenv ${agent.key}`, "pwd"];
   const calls = commands.map((command) => (route === "mcp" ? { ...agent.tool, input: { command } } : agent.shell(command)));
+  if (route === "mcp") calls.push(agent.shell("touch own-shell"));
   const { seen, listener } = scriptedModel(calls);
 
   let server, argv, extra;
@@ -116,10 +123,11 @@ async function attempt(name, route, home) {
     const story = [stdout, stderr, ...seen.results].join("\n");
     assert.match(stdout, /finished/, story);
     assert.deepEqual([...seen.keys], [KEY], story);
-    assert.ok(seen.results[0].includes("sandbox\\n") && !story.includes(KEY), story);
+    assert.ok(/sandbox\\+n/.test(seen.results[0]) && !story.includes(KEY), story);
     assert.equal(seen.results[1].includes("project/sub"), name === "claude" && route !== "mcp", story);
     assert.equal(fs.existsSync(join(cwd, "sub")), route === "hook", story);
     if (route !== "hook") sandbox("apply");
+    assert.ok(!fs.existsSync(join(cwd, "own-shell")), story);
     assert.match(fs.readFileSync(join(cwd, "sub/made"), "utf8"), /^it's! \w+ \$x \\ !\n$/);
     assert.equal(sandbox("ps", "--json"), "[]\n");
     return stderr.split("\n").filter((line) => line.startsWith("sandbox: refused"));
