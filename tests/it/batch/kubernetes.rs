@@ -31,7 +31,8 @@ fn a_job_with_failing_shares_gives_the_right_table() {
         );
         world.write(world.dirs().config.join("sandbox.toml"), "env = ['FROM=config']\n");
         // Kubernetes would replace both of the quoted words, were they among the container's arguments.
-        let script = "env; case $(cat id) in same) ;; fail) getent hosts elsewhere.test;; *) echo '$(HOME) $$' $FROM > new;; esac";
+        let script = "env; case $(cat id) in same) ;; fail) getent hosts elsewhere.test; exit 2;;
+                      *) echo '$(HOME) $$' $FROM > new;; esac";
         let flags =
             ["--branch=work", "--pr", "--pr-interval=0", "--jobs=4", "--retries=1", "--credentials=forge", "--json"];
         let submit = || {
