@@ -15,7 +15,7 @@ use super::gateway::{Gateway, NO_TRAFFIC, Record, event};
 use super::http::{self, Origin};
 use super::sniff::{Greeting, greeting};
 use super::stream::{AnyStream, GuestStream, Meter};
-use crate::policy::network::{Denial, Endpoint, Host, NetAction, Permit, Refusal, Target};
+use crate::policy::network::{Denial, Endpoint, Host, NetAction, NetEvent, Permit, Refusal, Target};
 use crate::wire::net::join_streams;
 
 /// A connection that carries nothing for this long is closed before twice as long has passed.
@@ -33,7 +33,7 @@ struct Connection {
     endpoint: Endpoint,
     meter: Arc<Meter>,
     address: Arc<OnceLock<IpAddr>>,
-    /// `None` once a refusal has been reported in its place.
+    /// `None` once a refusal or a failure has been reported in its place.
     record: Option<Record>,
 }
 
@@ -74,7 +74,7 @@ impl Connection {
             }
             Ok(Verdict::Close) => {}
             Err(Ok(denial)) => self.refuse(client, denial.of(&self.endpoint)).await?,
-            Err(Err(failure)) => return Err(failure),
+            Err(Err(failure)) => self.fail(client, format!("{failure:#}")).await?,
         }
         Ok(())
     }
@@ -158,19 +158,37 @@ impl Connection {
     }
 
     /// Reports at once, then gives an HTTP client a 403: it would retry any other failure.
-    async fn refuse(&mut self, mut client: GuestStream, refusal: Refusal) -> Result<()> {
-        let mut record =
-            self.record.take().unwrap_or_else(|| Record::new(&self.gateway, event(NO_TRAFFIC, &self.endpoint)));
-        record.event = record.event.clone().refused(refusal.clone());
-        drop(record);
-        let patience = if self.endpoint.has_web_port() { HANDSHAKE } else { FIRST_WORD };
-        let greeting = timeout(patience, greeting(&mut client)).await?;
-        if matches!(greeting, Greeting::Tls { may_be_http: true, .. } | Greeting::Http1 | Greeting::Http2) {
-            let (client, is_http2) = self.open(client, &greeting).await?;
+    async fn refuse(&mut self, client: GuestStream, refusal: Refusal) -> Result<()> {
+        self.report_now(|event| event.refused(refusal.clone()));
+        if let Some((client, is_http2)) = self.open_if_http(client).await? {
             let answer = http::refuse(client, is_http2, self.gateway.clone(), self.endpoint.clone(), refusal);
             timeout(HANDSHAKE, Box::pin(answer)).await?;
         }
         Ok(())
+    }
+
+    /// Reports at once that an allowed server was not reached, then tells an HTTP client why.
+    async fn fail(&mut self, client: GuestStream, reason: String) -> Result<()> {
+        self.report_now(|event| NetEvent { reason: Some(reason.clone()), ..event });
+        if let Some((client, is_http2)) = self.open_if_http(client).await? {
+            timeout(HANDSHAKE, Box::pin(http::fail(client, is_http2, &reason))).await?;
+        }
+        Ok(())
+    }
+
+    fn report_now(&mut self, amend: impl FnOnce(NetEvent) -> NetEvent) {
+        let mut record =
+            self.record.take().unwrap_or_else(|| Record::new(&self.gateway, event(NO_TRAFFIC, &self.endpoint)));
+        record.event = amend(record.event.clone());
+    }
+
+    async fn open_if_http(&self, mut client: GuestStream) -> Result<Option<(AnyStream, bool)>> {
+        let patience = if self.endpoint.has_web_port() { HANDSHAKE } else { FIRST_WORD };
+        let greeting = timeout(patience, greeting(&mut client)).await?;
+        if !matches!(greeting, Greeting::Tls { may_be_http: true, .. } | Greeting::Http1 | Greeting::Http2) {
+            return Ok(None);
+        }
+        self.open(client, &greeting).await.map(Some)
     }
 
     /// The client's HTTP, from inside its TLS if it has any, and whether it is HTTP/2.

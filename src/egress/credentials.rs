@@ -7,6 +7,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bstr::ByteSlice;
 use hyper::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use percent_encoding::percent_decode_str;
 
 use super::secrets::{Secret, Token};
 use crate::policy::network::{Endpoint, RequestPath, SecretGrant};
@@ -103,6 +104,9 @@ impl Credentials {
 
     /// Logs a request in to a registry with the token of the narrowest scope, and gives its name.
     pub fn log_in(&self, endpoint: &Endpoint, path: &RequestPath, headers: &mut HeaderMap) -> Result<Option<String>> {
+        if is_about_account(path) {
+            return Ok(None);
+        }
         let fits = |token: &&Token| token.scope.reaches(endpoint) && token.scope.admits("GET", Some(path));
         let Some(token) = self.tokens.iter().filter(fits).max_by_key(|token| token.scope.to_string().len()) else {
             return Ok(None);
@@ -110,6 +114,14 @@ impl Credentials {
         headers.insert(AUTHORIZATION, sensitive(token.authorization.expose().as_bytes())?);
         Ok(Some(token.name.clone()))
     }
+}
+
+/// Whether an npm registry would answer with the user's tokens or profile, in any spelling that it may accept.
+fn is_about_account(path: &RequestPath) -> bool {
+    let decoded = percent_decode_str(path.as_str()).decode_utf8_lossy().to_lowercase();
+    let names = decoded.split('/').filter_map(|segment| segment.split(';').next());
+    let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
+    names.windows(4).any(|names| matches!(names, ["-", "npm", "v1", "tokens" | "user"]))
 }
 
 fn may_hold_secret(name: &HeaderName) -> bool {

@@ -70,7 +70,7 @@ impl Dialer {
         let Endpoint { host, .. } = permit.endpoint();
         let is_local =
             host.is_localhost() || permit.pinned().is_some_and(|at| AddressClass::of(at) == AddressClass::Loopback);
-        let next_hop = self.next_hops.towards(permit.endpoint()).filter(|_| !is_local).cloned();
+        let next_hop = if is_local { None } else { self.next_hops.towards(permit.endpoint())?.cloned() };
         let found = match permit.pinned() {
             _ if host.is_localhost() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
             Some(address) => vec![address],

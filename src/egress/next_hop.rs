@@ -1,6 +1,6 @@
 //! The host's own proxy, from `https_proxy`, `http_proxy`, `all_proxy` and `no_proxy`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use url::Url;
@@ -8,7 +8,6 @@ use url::Url;
 use super::presets::take_login;
 use super::secrets::Secret;
 use super::stream::AnyStream;
-use crate::error::hinted;
 use crate::policy::network::{Endpoint, Host};
 
 const LONGEST_ANSWER: usize = 16 << 10;
@@ -25,8 +24,8 @@ pub struct NextHop {
 #[derive(Default, Serialize, Deserialize)]
 pub struct NextHops {
     /// For port 80.
-    plain: Option<NextHop>,
-    other: Option<NextHop>,
+    plain: Option<Result<NextHop, String>>,
+    other: Option<Result<NextHop, String>>,
     bypass: String,
 }
 
@@ -37,21 +36,28 @@ fn variable(name: &str) -> Option<(String, String)> {
 }
 
 impl NextHops {
-    pub fn from_environment() -> Result<Self> {
+    pub fn from_environment() -> Self {
         let hop = |name| {
-            let Some((name, value)) = variable(name).or_else(|| variable("all_proxy")) else { return Ok(None) };
+            let (name, value) = variable(name).or_else(|| variable("all_proxy"))?;
             // The value may hold a password, so the error does not repeat it.
             let bad =
-                || hinted(format!("cannot use {name}"), "set it to http://[USER:PASSWORD@]HOST:PORT, or unset it");
-            NextHop::parse(value.trim()).map(Some).with_context(bad)
+                |why| format!("cannot use {name}: {why}; set it to http://[USER:PASSWORD@]HOST:PORT, or unset it");
+            Some(NextHop::parse(value.trim()).map_err(bad))
         };
         let bypass = variable("no_proxy").unwrap_or_default().1.to_ascii_lowercase();
-        Ok(Self { plain: hop("http_proxy")?, other: hop("https_proxy")?, bypass })
+        Self { plain: hop("http_proxy"), other: hop("https_proxy"), bypass }
     }
 
-    pub fn towards(&self, endpoint: &Endpoint) -> Option<&NextHop> {
+    /// Fails where the proxy cannot be used, since the user does not want such traffic to go direct.
+    pub fn towards(&self, endpoint: &Endpoint) -> Result<Option<&NextHop>> {
         let hop = if endpoint.port == 80 { &self.plain } else { &self.other };
-        hop.as_ref().filter(|_| !self.bypass.split([',', ' ']).any(|entry| bypasses(entry, endpoint)))
+        let hop = hop.as_ref().filter(|_| !self.bypass.split([',', ' ']).any(|entry| bypasses(entry, endpoint)));
+        hop.map(|hop| hop.as_ref().map_err(|why| anyhow!("{why}"))).transpose()
+    }
+
+    /// Why a proxy that is set cannot be used.
+    pub fn fault(&self) -> Option<&String> {
+        [&self.other, &self.plain].into_iter().flatten().find_map(|hop| hop.as_ref().err())
     }
 }
 

@@ -11,7 +11,7 @@ use super::secrets::Secrets;
 use super::tls;
 use crate::checkout::Checkout;
 use crate::error::hinted;
-use crate::policy::network::{Access, Endpoint, Grants, Host, Publish, Route, Rule, SecretGrant, Target};
+use crate::policy::network::{Access, Endpoint, Grants, Host, HostPattern, Publish, Route, Rule, SecretGrant, Target};
 use crate::state::Dirs;
 use crate::tree::Stamp;
 
@@ -83,7 +83,9 @@ impl NetPlan {
         plan.check_published()?;
         let mut notices = learned.notices;
         notices.extend(grants.secret.iter().filter_map(|grant| plan.unusable_secret(grant)));
-        let next_hops = if grants.allow.is_empty() { NextHops::default() } else { NextHops::from_environment()? };
+        let next_hops = if grants.allow.is_empty() { NextHops::default() } else { NextHops::from_environment() };
+        let is_local = |route: &Route| matches!(&route.target.host, HostPattern::Exactly(host) if host.is_localhost());
+        notices.extend(next_hops.fault().filter(|_| !plan.routes().iter().all(is_local)).cloned());
         let secrets = Secrets::new(learned.tokens, next_hops);
         Ok(Resolved { plan, secrets, notices })
     }

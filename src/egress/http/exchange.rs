@@ -15,7 +15,7 @@ use super::scrub::{Needles, ScrubbedReader};
 use super::{Body, Origin, body, forbidden, own_answer};
 use crate::egress::gateway::{Record, event};
 use crate::egress::presets::route_to_file;
-use crate::policy::network::{Denial, NetAction, Preset, Rule};
+use crate::policy::network::{Denial, NetAction, Preset, RequestPath, Rule};
 use crate::wire::net::join_streams;
 
 /// For the log.
@@ -24,10 +24,13 @@ const LONGEST_PATH: usize = 1024;
 pub async fn exchange(origin: Arc<Origin>, mut request: Request<Incoming>) -> Result<Response<Body>> {
     let (gateway, endpoint) = (&origin.gateway, origin.endpoint());
     let method: String = request.method().as_str().chars().take(32).collect();
-    let path: String = request.uri().path().chars().take(LONGEST_PATH).collect();
+    // The log shows what was asked for, however it was spelled.
+    let normal = request.uri().path().parse::<RequestPath>();
+    let path = normal.as_ref().map_or(request.uri().path(), RequestPath::as_str);
+    let path: String = path.chars().take(LONGEST_PATH).collect();
     let action = |status| NetAction::Request { method: method.clone(), path: path.clone(), status };
     let carried = report_placeholders(gateway, endpoint, &request);
-    let passed = match screen(&origin, &mut request) {
+    let passed = match screen(&origin, &mut request, normal) {
         Ok(passed) => passed,
         Err(denial) => {
             let refusal = denial.of(format!("{method} {endpoint}{path}"));

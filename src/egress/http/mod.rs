@@ -61,6 +61,18 @@ pub async fn refuse(client: AnyStream, is_http2: bool, gateway: Arc<Gateway>, en
     serve(client, is_http2, Room::SMALL, false, answer).await;
 }
 
+/// Answers with a 502 that says why the server was not reached.
+pub async fn fail(client: AnyStream, is_http2: bool, reason: &str) {
+    let answer = |request| {
+        let response = own_answer(StatusCode::BAD_GATEWAY, reason);
+        async move {
+            drain(request).await;
+            Ok(response)
+        }
+    };
+    serve(client, is_http2, Room::SMALL, false, answer).await;
+}
+
 /// An error from `answer` ends the connection, as a server's failure would.
 async fn serve<F>(
     client: AnyStream,
@@ -92,13 +104,17 @@ async fn serve<F>(
 }
 
 async fn forbidden(request: Request<Incoming>, refusal: &Refusal) -> Response<Body> {
-    // A client that is still sending would see a reset instead of the answer, and try again.
+    drain(request).await;
+    own_answer(StatusCode::FORBIDDEN, refusal)
+}
+
+/// A client that is still sending would see a reset instead of the answer, and try again.
+async fn drain(request: Request<Incoming>) {
     if !request.headers().contains_key(EXPECT) {
         let mut body = Limited::new(request.into_body(), 256 << 20);
         let drain = async { while let Some(Ok(_)) = body.frame().await {} };
         tokio::time::timeout(Duration::from_secs(2), drain).await.ok();
     }
-    own_answer(StatusCode::FORBIDDEN, refusal)
 }
 
 fn own_answer(status: StatusCode, message: impl std::fmt::Display) -> Response<Body> {

@@ -1,7 +1,7 @@
 //! Holds a request against the rules, and leaves it in the form that was checked.
 
 use anyhow::Result;
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::header::{CONNECTION, HOST, HeaderMap, HeaderValue, UPGRADE};
 use hyper::{Method, Request, Uri};
 
@@ -19,9 +19,8 @@ pub struct Passed {
     pub path: Option<RequestPath>,
 }
 
-pub fn screen(origin: &Origin, request: &mut Request<Incoming>) -> Result<Passed, Denial> {
+pub fn screen(origin: &Origin, request: &mut Request<Incoming>, path: Result<RequestPath>) -> Result<Passed, Denial> {
     let authority = authority(origin, request)?;
-    let path = request.uri().path().parse::<RequestPath>();
     let route = route(origin, request, &path)?;
     let is_restricted = route.target.is_request_rule();
     if request.method() == Method::CONNECT {
@@ -72,6 +71,14 @@ fn route(origin: &Origin, request: &Request<Incoming>, path: &Result<RequestPath
         if matches!(route.rule, Rule::Preset(_)) {
             route = other;
         }
+    }
+    // A body would carry data out under the user's login, and some servers take the method from it.
+    let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
+    if is_read && matches!(route.rule, Rule::Preset(_)) && !request.body().is_end_stream() {
+        let mut own_rules = access.clone();
+        own_rules.routes.retain(|route| matches!(route.rule, Rule::Target(_)));
+        let own = own_rules.request(origin.endpoint(), &policy::Request { method: request.method().as_str(), path });
+        route = own.map_err(|_| Denial::because("a preset's reads carry no body"))?.clone();
     }
     // Refusing a push at its first request names the rule that it needs, where the server would ask for a login.
     let is_push = request.uri().query().is_some_and(|query| query.contains("git-receive-pack"));

@@ -22,6 +22,7 @@ pub use user::User;
 
 use super::secrets::Token;
 use crate::policy::network::{Access, Preset, Route, Rule, Target};
+use crate::text::GuestText;
 use registry::Registry;
 
 /// What the user's settings come to.
@@ -84,6 +85,17 @@ impl Study<'_> {
             self.learned.tokens.push(Token { name: self.preset.to_string(), scope, authorization });
         }
         Ok(())
+    }
+
+    /// Says why the registry that `setting` names is out of reach.
+    fn note_withheld(&mut self, setting: &str) {
+        if self.is_wanted {
+            self.learned.notices.push(format!(
+                "{} leaves out {}: its path comes from a variable and may hold a token; write the path out, or give the token as a login",
+                self.preset,
+                GuestText::new(setting),
+            ));
+        }
     }
 
     fn give_file(&mut self, path: PathBuf, text: String) {

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Study;
-use super::registry::Registry;
+use super::registry::{Registry, WITHHELD, has_variable_path};
 use super::user::{expand, variable, variables};
 use crate::egress::credentials::basic;
 use crate::egress::secrets::Secret;
@@ -54,8 +54,15 @@ pub fn learn(study: &mut Study) -> Result<()> {
 
     let mut text = String::new();
     for (key, value) in &settings {
-        if key == "registry" || key.starts_with('@') && key.ends_with(":registry") {
-            let registry = Registry::parse(value)?;
+        if names_registry(key) && value == WITHHELD {
+            writeln!(text, "{key}={WITHHELD}")?;
+            study.note_withheld(key);
+        } else if names_registry(key) {
+            let registry = match Registry::parse(value) {
+                // The other settings, such as `ignore-scripts`, must still reach the guest.
+                Err(_) if !study.is_wanted => continue,
+                parsed => parsed.with_context(|| format!("npm's setting `{key}`"))?,
+            };
             writeln!(text, "{key}={}", registry.url)?;
             if study.is_wanted {
                 allow(study, registry, &settings)?;
@@ -72,6 +79,10 @@ pub fn learn(study: &mut Study) -> Result<()> {
     Ok(())
 }
 
+fn names_registry(key: &str) -> bool {
+    key == "registry" || key.starts_with('@') && key.ends_with(":registry")
+}
+
 fn parse(text: &str) -> Settings {
     let lines = text.lines().map(str::trim).filter(|line| !line.starts_with([';', '#']));
     let setting = |(key, value): (&str, &str)| {
@@ -81,7 +92,9 @@ fn parse(text: &str) -> Settings {
         // npm's `${NAME?}` is empty where NAME is not set.
         let value_of =
             |name: &str| name.strip_suffix('?').map_or(variable(name), |name| variable(name).or(Some("".into())));
-        (expand(key.trim(), value_of), expand(value, value_of))
+        let (key, expanded) = (expand(key.trim(), value_of), expand(value, value_of));
+        let is_withheld = names_registry(&key) && has_variable_path(value, &expanded);
+        (key, if is_withheld { WITHHELD.into() } else { expanded })
     };
     lines.filter_map(|line| line.split_once('=')).map(setting).collect()
 }

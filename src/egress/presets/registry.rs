@@ -8,6 +8,14 @@ use crate::egress::credentials::basic;
 use crate::egress::secrets::Secret;
 use crate::policy::network::{Endpoint, Host, HostPattern, PathPattern, Route, Rule, Target};
 
+/// Stands for an address that the guest may not see. With none, a tool would ask its public registry for private names.
+pub const WITHHELD: &str = "https://withheld.invalid/";
+
+/// Whether a variable gave the URL `expanded` any of its path, which is then likely to hold a token.
+pub fn has_variable_path(written: &str, expanded: &str) -> bool {
+    written.contains("${") && Url::parse(expanded).is_ok_and(|url| !written.contains(url.path().trim_end_matches('/')))
+}
+
 #[derive(Clone)]
 pub struct Registry {
     /// With no user, password, query or fragment.

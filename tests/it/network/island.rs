@@ -178,3 +178,20 @@ fn allowed_traffic_goes_through_the_hosts_proxy_and_its_ca_is_trusted() {
         assert!(seen.lock().unwrap().is_empty());
     });
 }
+
+#[test]
+fn a_socks_proxy_stops_only_what_would_go_through_it() {
+    on_an_island("a_socks_proxy_stops_only_what_would_go_through_it", |world, _| {
+        let server = Server::hello();
+        let run = |host: &str| {
+            let place = format!("{host}:{}", server.port);
+            let mut run = world.networked(&["--allow", &place], &format!("curl -sS http://{place}"));
+            run.env("all_proxy", format!("socks5://127.0.0.1:{}", server.port)).done()
+        };
+        let outside = run("outside.test").says("cannot use all_proxy").ok();
+        assert!(outside.starts_with("sandbox: cannot use all_proxy"), "{outside}");
+        assert_eq!(server.connections(), 0);
+        let local = run("localhost").exits(0);
+        assert_eq!((&*local.stdout, &*local.stderr), ("hello\n", ""));
+    });
+}

@@ -220,3 +220,41 @@ fn broken_settings_stop_only_the_preset_that_needs_them() {
     let broken = world.net(&["--allow=@cargo"], "true").exits(125).says("config.toml:2 is not TOML");
     assert!(!broken.stderr.contains(TOKEN));
 }
+
+#[test]
+fn a_registry_whose_path_comes_from_a_variable_stays_on_the_host() {
+    let world = World::new();
+    world.write("../.npmrc", "registry=https://${MY_HOST}/npm/\n@me:registry=https://ok.test/${MY_TOKEN}/x/\n");
+    let mirror = "<mirror><id>own</id><mirrorOf>*</mirrorOf><url>https://ok.test/${env.MY_TOKEN}/x</url></mirror>";
+    world.write("../.m2/settings.xml", format!("<settings><mirrors>{mirror}</mirrors></settings>"));
+    let run = |flags: &[&str]| {
+        let mut run = world.networked(flags, "cat ~/.npmrc ~/.m2/settings.xml");
+        run.env("MY_TOKEN", TOKEN).env("MY_HOST", "ok.test").done()
+    };
+    let wanted = run(&["--allow=@npm", "--allow=@maven"]).says("leaves out @me:registry").says("the mirror own");
+    for copies in [wanted.ok(), run(&[]).ok()] {
+        assert!(!copies.contains(TOKEN) && copies.contains("\nregistry=https://ok.test/npm/\n"), "{copies}");
+        assert_eq!(copies.matches("withheld.invalid").count(), 2, "{copies}");
+    }
+}
+
+#[test]
+fn an_unusable_registry_line_leaves_the_other_npm_settings() {
+    let world = World::new();
+    world.write("../.npmrc", "@me:registry=nonsense\nignore-scripts=true\nregistry=https://ok.test/\n");
+    let copy = world.net(&[], "cat ~/.npmrc").ok();
+    assert!(copy.starts_with("ignore-scripts=true\nregistry=https://ok.test/\n"), "{copy}");
+    world.net(&["--allow=@npm"], "true").exits(125).says("@me:registry");
+}
+
+#[test]
+fn a_presets_login_goes_to_no_account_page_and_with_no_body() {
+    let world = World::new();
+    let server = Server::new(|request| answer(if header(request, "authorization").is_empty() { 401 } else { 200 }, ""));
+    world.write("../.npmrc", format!("registry={}\n//ok.test:{}/:_authToken={TOKEN}\n", server.url(), server.port));
+    let get = |rest: &str| format!("curl -s -o /dev/null -w '%{{http_code}} ' {}/{rest};", server.url());
+    let pages = ["lib", "-/npm/v1/tokens", "-/npm/v1/user", "-/NPM//v1%2ftokens/"].map(get).concat();
+    let bodies = ["lib -X GET -d x --http1.1", "lib -X GET -d x --http2"].map(get).concat();
+    assert_eq!(world.net(&["--allow=@npm"], &(pages + &bodies)).ok(), "200 401 401 401 403 403 ");
+    assert_eq!(world.net(&["--allow=@npm", &super::allow(&server)], &bodies).ok(), "401 401 ");
+}

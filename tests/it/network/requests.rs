@@ -105,3 +105,12 @@ fn a_self_signed_server_passes_if_the_user_trusts_it_and_the_name_is_its_own() {
         assert_eq!(run.env("SSL_CERT_FILE", world.home.join("own.crt")).done().ok(), status);
     }
 }
+
+#[test]
+fn the_log_holds_the_normalised_path() {
+    let (world, server) = (World::new(), Server::hello());
+    let script = format!("curl -fsS --path-as-is {}/repos/me/app/token=/../private", server.url());
+    world.net(&[&rule(&server)], &script).ok();
+    let log = world.log();
+    assert!(log.contains("/repos/me/app/private 200"), "{log}");
+}
