@@ -37,7 +37,7 @@ pub struct Changes {
     pub ignored: usize,
     /// Paths where a version was set aside.
     pub conflicts: Vec<RelPath>,
-    /// Ignored output that was dropped, because the host's changed meanwhile.
+    /// Ignored output that was set aside, because the host's changed meanwhile.
     pub dropped_units: Vec<RelPath>,
     /// The name, in the draft, of the whole list when `paths` is cut short.
     list: Option<String>,

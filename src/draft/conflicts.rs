@@ -26,7 +26,13 @@ pub enum Cause {
     TooDeep,
     /// An interrupted `apply` had replaced this file of the user's, who has since edited the replacement.
     Interrupted,
+    /// Ignored output that gave way to the user's, or the draft of an earlier checkout at this path.
+    /// It is kept in case it is wanted, and asks for no answer.
+    Superseded,
 }
+
+/// How the folders of superseded versions begin.
+pub const SHELF: &str = "shelved-";
 
 #[derive(Serialize, Deserialize)]
 struct Record {
@@ -100,6 +106,25 @@ impl Session {
     pub(super) fn keep_as_conflict(&mut self, path: &RelPath, cause: Cause) -> Result<()> {
         let tree = Store::ours(&self.dir().join("tree"))?;
         self.set_aside(path, cause, |into, name| stack::link_entry(&tree, path, into, name))
+    }
+
+    /// Moves an entry out of `from`, into the place of what was last shelved at its path under `label`.
+    pub(super) fn shelve(&mut self, from: &Store, path: &RelPath, label: &str) -> Result<()> {
+        let dir = self.draft.dir.join("conflicts").join(format!("{SHELF}{}-{label}", state::digest(path.as_bytes())));
+        state::remove_tree(&dir)?;
+        write_json(
+            &dir.join("record.json"),
+            &Record { path: path.clone(), cause: Cause::Superseded, base_mode: None },
+        )?;
+        from.rename(path, &Store::ours(&dir)?, &Conflict::version())?;
+        self.outcome.dropped_units.push(path.clone());
+        Ok(())
+    }
+
+    /// The same for an entry of the draft's.
+    pub(super) fn shelve_drafted(&mut self, path: &RelPath) -> Result<()> {
+        self.writable()?;
+        self.shelve(&Store::ours(&self.dir().join("tree"))?, path, "draft")
     }
 
     /// Records a conflict at `path`, whose version `place` puts at the name that it is given.

@@ -162,11 +162,13 @@ impl Intake<'_> {
         let built_on_draft = self.seen.last().map_or(Ok(false), |generation| generation.is_dir(path))?;
         if lost_its_draft && applied.is_none() && (built_on_draft || self.session.outcome.dropped_units.contains(path))
         {
-            self.session.outcome.dropped_units.push(path.clone());
-            return self.upper.remove(path);
+            return self.session.shelve(self.upper, path, "run");
         }
         if let Some(host) = host {
             let unit = Base::Unit { ino: host.ino, since: applied.unwrap_or(self.run.begun.start) };
+            if self.session.lies_beside_hosts(path)? {
+                self.session.ledger.bases.remove(path);
+            }
             self.session.ledger.bases.entry(path.clone()).or_insert(unit);
         }
         stack::trim(self.upper, path)

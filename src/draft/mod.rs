@@ -38,8 +38,10 @@ mod units;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
+use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -80,6 +82,8 @@ struct Meta {
     checkout: PathBuf,
     #[serde(default)]
     generation: String,
+    /// When the checkout's folder was made, which tells it from a later one at the same path.
+    born: Option<SystemTime>,
 }
 
 impl Draft {
@@ -151,8 +155,24 @@ impl Draft {
     }
 
     fn make_current(&self, generation: &str) -> Result<()> {
-        let meta = Meta { version: VERSION, checkout: self.checkout.root.clone(), generation: generation.into() };
+        let meta = Meta {
+            version: VERSION,
+            checkout: self.checkout.root.clone(),
+            generation: generation.into(),
+            born: self.checkout_birth(),
+        };
         write_json(&self.dir.join("meta.json"), &meta)
+    }
+
+    fn checkout_birth(&self) -> Option<SystemTime> {
+        // On overlayfs, as in a container, a folder is born again when it is first written to.
+        statfs(&self.checkout.root).ok().filter(|found| found.filesystem_type() != OVERLAYFS_SUPER_MAGIC)?;
+        self.checkout.root.metadata().ok()?.created().ok()
+    }
+
+    fn is_of_an_earlier_checkout(&self) -> Result<bool> {
+        let born = Meta::read(&self.dir)?.and_then(|meta| meta.born);
+        Ok(born.zip(self.checkout_birth()).is_some_and(|(then, now)| then != now))
     }
 
     fn generation(&self, name: &str) -> PathBuf {

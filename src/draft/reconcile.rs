@@ -5,18 +5,18 @@ use std::collections::{BTreeSet, HashSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Session;
 use super::conflicts::Cause;
 use super::ledger::Base;
 use super::store::PERMISSIONS;
 use super::units::{database_files, database_of};
+use super::{Session, now};
 use crate::tree::{Kind, RelPath, Stamp};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reconciled {
     /// Paths whose draft version has just been set aside.
     pub conflicts: Vec<RelPath>,
-    /// Ignored files and trees whose draft version has just been dropped.
+    /// Ignored files and trees whose draft version has just been shelved.
     pub dropped_units: Vec<RelPath>,
 }
 
@@ -68,12 +68,15 @@ impl Pass<'_> {
         let base = self.session.ledger.bases.get(path);
         let (has_base, base_mode) = (base.is_some(), base.and_then(Base::folder_mode));
         let stands = match (base, host_folder) {
-            (Some(&Base::Unit { ino, since }), _) => !self.session.unit_has_changed(path, ino, since)?,
+            (Some(&Base::Unit { ino, since }), _) => {
+                !self.session.unit_has_changed(path, ino, since)? || self.session.lies_beside_hosts(path)?
+            }
             (_, Some(host)) if kind == Kind::Dir => {
                 if base_mode.is_some() || !self.session.is_output(path, true)? {
                     return self.shared_folder(path, host, base_mode);
                 }
-                false
+                self.session.ledger.bases.insert(path.clone(), Base::Unit { ino: host.ino, since: now() });
+                self.session.lies_beside_hosts(path)?
             }
             (_, Some(host)) if base_mode.is_some() => {
                 if self.deleted_folder_holds(path)? {
@@ -180,7 +183,7 @@ impl Pass<'_> {
             || session.tree.same(path, &session.host, path)?;
         let is_dir = kind == Kind::Dir || kind == Kind::Whiteout && host == Some(Kind::Dir);
         if !agree && session.is_output(path, is_dir)? {
-            session.outcome.dropped_units.push(path.clone());
+            session.shelve_drafted(path)?;
         } else if !agree {
             session.keep_as_conflict(path, Cause::Edited)?;
         }

@@ -11,7 +11,8 @@ use super::run_log::{Begun, RunLog};
 use super::store::Store;
 use super::{Draft, Reconciled, children, claim, read_json, stack, write_json};
 use crate::checkout::Classifier;
-use crate::tree::RelPath;
+use crate::state;
+use crate::tree::{Kind, RelPath};
 
 pub struct Session {
     _lock: File,
@@ -51,6 +52,7 @@ impl Draft {
             ledger,
             outcome: Reconciled::default(),
         };
+        let is_inherited = self.is_of_an_earlier_checkout()?;
         let mut runs = Vec::new();
         for layer in self.layers()? {
             runs.extend(Begun::read(&layer)?.map(|begun| (layer, begun)));
@@ -71,6 +73,9 @@ impl Draft {
             runs.retain(|(other, _)| *other != layer);
         }
         session.pinned = pins(&runs, &session.generation, ended);
+        if is_inherited {
+            session.start_afresh()?;
+        }
         Ok(session)
     }
 }
@@ -114,6 +119,22 @@ impl Session {
             (self.tree, self.generation, self.pinned) = (Store::ours(&copy.join("tree"))?, name, false);
         }
         Ok(&self.tree)
+    }
+
+    /// Shelves all that was written in an earlier checkout at this path.
+    fn start_afresh(&mut self) -> Result<()> {
+        for (path, kind) in self.tree.list(&RelPath::root())? {
+            let is_bare_git = path.as_bytes() == b".git" && !self.tree.is_dir(&path.join("objects"))?;
+            if kind != Kind::Whiteout && !is_bare_git && !self.ledger.is_echo(&path) {
+                self.shelve_drafted(&path)?;
+            }
+        }
+        state::remove_tree(&self.closed_record())?;
+        self.generation = self.draft.new_generation()?;
+        self.draft.make_current(&self.generation)?;
+        (self.tree, self.pinned) = (Store::ours(&self.dir().join("tree"))?, false);
+        (self.ledger, self.saved) = Default::default();
+        Ok(())
     }
 
     /// A folder for what is about to be renamed into `tree/`, and a free name in it.

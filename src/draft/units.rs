@@ -69,6 +69,20 @@ impl Session {
         Ok(!self.is_output(top, true)? && latest_change(&self.host, top, usize::MAX)? > since)
     }
 
+    /// Whether the draft only adds names to this folder of the host's, so that neither hides any of the other.
+    pub(super) fn lies_beside_hosts(&self, top: &RelPath) -> Result<bool> {
+        if is_git_name(top.name()) || !self.tree.is_dir(top)? || !self.host.is_dir(top)? || self.tree.is_opaque(top)? {
+            return Ok(false);
+        }
+        for (path, kind) in self.tree.list(top)? {
+            let mut files = database_files(&database_of(&path).unwrap_or(path)).into_iter();
+            if kind == Kind::Whiteout || files.any(|file| !matches!(self.host.stamp(&file), Ok(None))) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     fn covers_a_change(&self, folder: &RelPath, since: i64) -> Result<bool> {
         if !self.tree.is_dir(folder)? || self.tree.is_opaque(folder)? {
             return Ok(false);

@@ -33,7 +33,7 @@ pub struct Applied {
     pub marked: Vec<RelPath>,
     /// How many ignored files stay in the draft.
     pub ignored: usize,
-    /// Ignored output that was dropped, because the host's changed.
+    /// Ignored output that was set aside, because the host's changed.
     pub dropped: Vec<RelPath>,
 }
 

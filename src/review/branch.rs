@@ -10,7 +10,7 @@ use crate::checkout::output;
 use crate::draft::{Change, Draft};
 use crate::error::hinted;
 use crate::text::GuestText;
-use crate::tree::RelPath;
+use crate::tree::{Kind, RelPath};
 
 #[derive(Clone, Debug, Default)]
 pub struct Publication {
@@ -66,13 +66,21 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
 
     let guest = GuestRepository::open(&snapshot)?;
     let line = pick_line(guest.as_ref(), wish)?;
+    let is_edit = |change: &&Change| {
+        !wish.accept && [change.old, change.new].iter().all(|side| side.is_some_and(|stamp| stamp.kind == Kind::File))
+    };
+    let edits: Vec<&RelPath> =
+        pending.items.iter().map(|item| &item.change).filter(is_edit).map(|change| &change.path).collect();
+    let mixed = maker.uncommitted(head.as_deref(), &edits)?;
     if let Some((guest, line)) = guest.as_ref().zip(line) {
         guest.fetch(line)?;
-        let held = if wish.accept {
+        let mut held = if wish.accept {
             Vec::new()
         } else {
             maker.risks(&line.tip, head.as_deref(), &adapt(Guard::new(checkout)?))?
         };
+        let committed = raw_changes(&maker.difference(head.as_deref(), &line.tip)?).into_iter().map(|(path, ..)| path);
+        held.extend(committed.filter(|path| mixed.contains(path)).map(|path| Held { path, why: Hold::Uncommitted }));
         if !held.is_empty() {
             return Ok(Published { held, ..Published::default() });
         }
@@ -80,7 +88,13 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
     for item in pending.items.iter_mut().filter(|item| item.hold.is_none()) {
         let is_repository =
             |folder: RelPath| snapshot.host.stamp(&folder.join(".git")).is_ok_and(|found| found.is_some());
-        item.hold = item.change.path.lineage().any(is_repository).then_some(Hold::Submodule);
+        item.hold = item
+            .change
+            .path
+            .lineage()
+            .any(is_repository)
+            .then_some(Hold::Submodule)
+            .or(mixed.contains(&item.change.path).then_some(Hold::Uncommitted));
     }
     let parent = line.map(|line| line.tip.clone()).or(head.clone());
     let changes: Vec<&Change> =
@@ -138,7 +152,7 @@ fn pick_line<'a>(guest: Option<&'a GuestRepository>, wish: &Publication) -> Resu
 }
 
 /// Moves the host's current branch and index up to the guest's commits on it, for runs whose files are
-/// already in the checkout. Does nothing unless that is a fast-forward that changes no guarded file.
+/// in the checkout. Does nothing unless they all are, and it is a fast-forward that changes no guarded file.
 pub fn advance_branch(draft: &Draft) -> Result<Published> {
     let snapshot = draft.lock()?.into_snapshot()?;
     let Some(guest) = GuestRepository::open(&snapshot)? else { return Ok(Published::default()) };
@@ -150,12 +164,22 @@ pub fn advance_branch(draft: &Draft) -> Result<Published> {
     guest.fetch(line)?;
     let head = maker.resolve("HEAD")?;
     let held = maker.risks(&line.tip, head.as_deref(), &Guard::new(draft.checkout())?)?;
-    if !held.is_empty() || !maker.descends(&line.tip, head.as_deref())? {
-        return Ok(Published { held, ..Published::default() });
+    let changes = raw_changes(&maker.difference(head.as_deref(), &line.tip)?);
+    let paths: Vec<&RelPath> = changes.iter().map(|(path, ..)| path).collect();
+    let pending = Pending::find(
+        &mut draft.lock()?,
+        &Scope { paths: paths.iter().copied().cloned().collect(), ignored: true, exact: true },
+    )?;
+    // A change that is neither waiting nor in the checkout was discarded.
+    let has_arrived = pending.items.is_empty()
+        && pending.conflicts.is_empty()
+        && maker.uncommitted(head.as_deref(), &paths)?.len() == paths.len();
+    if !held.is_empty() || !has_arrived || !maker.descends(&line.tip, head.as_deref())? {
+        return Ok(Published { held, guest_commits: line.commits.len(), ..Published::default() });
     }
     // Only the paths that the commits change are set, so what the user has staged elsewhere stays.
     let mut entries = Vec::new();
-    for (path, mode, id) in raw_changes(&maker.difference(head.as_deref(), &line.tip)?) {
+    for (path, mode, id) in &changes {
         entries.extend([format!("{mode} {id}\t").as_bytes(), path.as_bytes(), b"\0"].concat());
     }
     maker.feed(&mut git.command(["update-index", "-z", "--index-info"])?, &entries)?;

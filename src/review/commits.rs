@@ -1,7 +1,7 @@
 //! The commits that guests made. Their git folder is hostile: refs are read as text, and objects are
 //! lent to a scratch repository of ours, from which the host fetches them with every check on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
 use std::path::PathBuf;
@@ -16,6 +16,7 @@ use crate::error::hinted;
 use crate::tree::{Kind, RelPath};
 
 const LARGEST_REF_FILE: u64 = 16 << 20;
+const STASH: &str = "stash";
 const MOST_LINES: usize = 100;
 const FORMAT: &str = "--format=%H %<(200,trunc)%s";
 const MOST_COMMITS: &str = "--max-count=1000";
@@ -42,6 +43,31 @@ pub fn guest_commits(snapshot: &Snapshot) -> Result<Vec<Line>> {
     Ok(GuestRepository::open(snapshot)?.map(|guest| guest.lines).unwrap_or_default())
 }
 
+impl Line {
+    pub fn is_stash(&self) -> bool {
+        self.name == STASH || self.name.starts_with("stash@{")
+    }
+}
+
+/// The lines that discarding `paths` bears on: those that change them, or with none, all.
+///
+/// A stash can hold the only copy of the user's own edits, so before a full discard its objects are fetched.
+pub fn before_discard(snapshot: &Snapshot, paths: &[RelPath]) -> Result<Vec<Line>> {
+    let Some(guest) = GuestRepository::open(snapshot)? else { return Ok(Vec::new()) };
+    let mut lines = Vec::new();
+    for line in &guest.lines {
+        let mut log = guest.git(["--literal-pathspecs", "rev-list", "-1", &line.tip, "--stdin", "--"])?;
+        log.args(paths.iter().map(RelPath::as_path)).stdin(fs::File::open(guest.dir.join("known"))?);
+        let is_at_stake = if paths.is_empty() {
+            !line.is_stash() || guest.fetch(line).is_ok()
+        } else {
+            !output(&mut log)?.is_empty()
+        };
+        lines.extend(is_at_stake.then(|| line.clone()));
+    }
+    Ok(lines)
+}
+
 pub(super) struct GuestRepository {
     dir: PathBuf,
     host: Git,
@@ -65,7 +91,8 @@ impl GuestRepository {
         let mut guest = Self { dir: snapshot.scratch().join("guest.git"), host: checkout.git()?, lines: Vec::new() };
         let known = answer(&mut guest.host.reader(["rev-parse", "--branches", "--tags", "--remotes"])?)?;
         let head = answer(&mut guest.host.reader(["rev-parse", "--verify", "-q", "HEAD"])?).unwrap_or_default();
-        let known: std::collections::BTreeSet<&str> = known.lines().chain(head.lines()).collect();
+        let stashed = fs::read(dirs.common.join("logs/refs/stash")).unwrap_or_default();
+        let known: BTreeSet<&str> = known.lines().chain(head.lines()).chain(stashes(&stashed)).collect();
         let mut tips: Vec<_> = tips.into_iter().filter(|(_, tip)| !known.contains(tip.as_str())).collect();
         tips.sort_by_key(|(name, _)| Some(name) != current.as_ref());
         if tips.is_empty() {
@@ -133,6 +160,11 @@ impl GuestRepository {
     }
 }
 
+/// The ids in a stash's log, newest first.
+fn stashes(log: &[u8]) -> impl Iterator<Item = &str> {
+    log.lines().rev().filter_map(|line| line.split_str(" ").nth(1).filter(|id| is_id(id))?.to_str().ok())
+}
+
 fn is_id(text: &[u8]) -> bool {
     matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
 }
@@ -146,7 +178,8 @@ fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, 
     };
     let short = |name: &[u8]| {
         let name = name.to_str().ok()?;
-        name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/sandbox/")).map(String::from)
+        let other = name.strip_prefix("refs/").filter(|rest| rest.starts_with("tags/") || *rest == STASH);
+        name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/sandbox/")).or(other).map(String::from)
     };
     let mut tips = BTreeMap::new();
     let mut note = |name: Option<String>, id: &[u8]| {
@@ -157,7 +190,7 @@ fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, 
     {
         note(short(name), id);
     }
-    let mut folders = vec![top.join("refs/heads"), top.join("refs/sandbox")];
+    let mut folders = vec![top.join("refs/heads"), top.join("refs/sandbox"), top.join("refs/tags")];
     while let Some(folder) = folders.pop() {
         for (path, kind) in tree.list(&folder)? {
             match kind {
@@ -165,6 +198,10 @@ fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, 
                 _ => note(short(&path.as_bytes()[b".git/".len()..]), text(&path)?.unwrap_or_default().trim_ascii()),
             }
         }
+    }
+    note(Some(STASH.into()), text(&top.join("refs/stash"))?.unwrap_or_default().trim_ascii());
+    for (age, id) in stashes(&text(&top.join("logs/refs/stash"))?.unwrap_or_default()).enumerate().skip(1) {
+        note(Some(format!("{STASH}@{{{age}}}")), id.as_bytes());
     }
     let own_head = text(&top.join("HEAD"))?;
     note(Some("HEAD".into()), own_head.as_deref().unwrap_or_default().trim_ascii());

@@ -14,7 +14,7 @@ mod story;
 
 pub use apply::{Applied, ApplyOptions, Held, apply, apply_run};
 pub use branch::{Publication, Published, advance_branch, publish};
-pub use commits::{Commit, Line, guest_commits};
+pub use commits::{Commit, Line, before_discard, guest_commits};
 pub use forge::{Forge, Remote};
 pub use guard::Guard;
 pub use patch::{FileStat, PatchStyle, Patches};

@@ -1,6 +1,6 @@
 //! Making and examining objects in the host's repository, with git's plumbing and an index of our own.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
@@ -13,8 +13,10 @@ use super::commits::answer;
 use super::patch::{git_mode, quoted};
 use super::{Guard, Held, Hold};
 use crate::checkout::{Git, output};
-use crate::draft::{Change, LARGEST_BASE, Snapshot};
+use crate::draft::{Change, LARGEST_BASE, Snapshot, Store};
 use crate::tree::{Kind, RelPath, Stamp};
+
+const GITLINK: &str = "160000";
 
 pub struct Maker<'a> {
     pub git: &'a Git,
@@ -79,6 +81,11 @@ impl Maker<'_> {
             let reason = if is_link { guard.reason_for_link(&path) } else { guard.reason(&path) };
             if let Some(why) = reason {
                 held.push(Held { path, why: Hold::Guarded(why.into()) });
+            } else if mode == GITLINK {
+                held.push(Held {
+                    path,
+                    why: Hold::Guarded("it names a submodule commit, which you may not have".into()),
+                });
             } else if is_link && self.link_target(&id)?.is_none_or(|target| guard.leads_out(&path, &target)) {
                 held.push(Held { path, why: Hold::LinkOut });
             }
@@ -92,6 +99,25 @@ impl Maker<'_> {
     fn link_target(&self, id: &str) -> Result<Option<Vec<u8>>> {
         let size: i32 = answer(&mut self.git.command(["cat-file", "-s", id])?)?.parse().unwrap_or(i32::MAX);
         (size < libc::PATH_MAX).then(|| output(&mut self.git.command(["cat-file", "blob", id])?)).transpose()
+    }
+
+    /// Those of `paths` where the checkout's file is not as `head` has it.
+    pub fn uncommitted(&self, head: Option<&str>, paths: &[&RelPath]) -> Result<HashSet<RelPath>> {
+        if paths.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let all = head.map(|head| self.difference(None, head)).transpose()?.unwrap_or_default();
+        let committed: HashMap<_, _> =
+            raw_changes(&all).into_iter().map(|(path, mode, id)| (path, (mode, id))).collect();
+        let mut files = Vec::new();
+        for &path in paths {
+            let found = self.snapshot.host.stamp(path)?.filter(|stamp| matches!(stamp.kind, Kind::File | Kind::Link));
+            files.extend(found.map(|stamp| (path, stamp)));
+        }
+        let ids = self.blobs(&self.snapshot.host, &files, &[])?;
+        let found: HashMap<_, _> =
+            files.iter().zip(ids).map(|((path, stamp), id)| (*path, (git_mode(stamp).to_string(), id))).collect();
+        Ok(paths.iter().filter(|path| found.get(**path) != committed.get(**path)).map(|path| (*path).clone()).collect())
     }
 
     /// The tree of `parent` with `changes`, and whether that is another than its own.
@@ -111,7 +137,7 @@ impl Maker<'_> {
             .iter()
             .filter(|change| change.old.is_some_and(|old| is_blob(&old)) && change.new.filter(is_blob).is_none());
         let removed = removed.map(|change| (format!("0 {}", "0".repeat(before.len())), &change.path));
-        let ids = self.blobs(&written)?;
+        let ids = self.blobs(&self.snapshot.tree, &written, &["-w"])?;
         let added = written.iter().zip(ids).map(|((path, stamp), id)| (format!("{} {id}", git_mode(stamp)), *path));
         let entries: Vec<u8> = removed
             .chain(added)
@@ -124,8 +150,7 @@ impl Maker<'_> {
 
     /// Stores files as `git add` would. git never has the draft as its working tree, where a filter's
     /// command could pick up the guest's files, so each file that may be converted takes a process.
-    fn blobs(&self, files: &[(&RelPath, Stamp)]) -> Result<Vec<String>> {
-        let tree = &self.snapshot.tree;
+    fn blobs(&self, tree: &Store, files: &[(&RelPath, Stamp)], flags: &[&str]) -> Result<Vec<String>> {
         let names: Vec<u8> = files.iter().flat_map(|(path, _)| [path.as_bytes(), b"\0"].concat()).collect();
         let attributes = self.feed(
             &mut self.git.command(["check-attr", "-z", "--stdin", "filter", "ident", "working-tree-encoding"])?,
@@ -136,7 +161,8 @@ impl Maker<'_> {
             attributes.chunks_exact(3).filter(|triple| triple[2] != b"unspecified").map(|triple| triple[0]).collect();
         let (mut ids, mut plain) = (Vec::new(), String::new());
         for (path, stamp) in files {
-            let mut store = self.git.command(["hash-object", "-w", "--stdin"])?;
+            let mut store = self.git.command(["hash-object", "--stdin"])?;
+            store.args(flags);
             let content = tree.read(path, stamp, LARGEST_BASE)?;
             let source = tree.tree().path().join(path.as_path());
             ids.push(match content {
@@ -153,7 +179,7 @@ impl Maker<'_> {
             });
         }
         let batch = self
-            .feed(&mut self.git.command(["hash-object", "-w", "--no-filters", "--stdin-paths"])?, plain.as_bytes())?;
+            .feed(self.git.command(["hash-object", "--no-filters", "--stdin-paths"])?.args(flags), plain.as_bytes())?;
         let mut batch = batch.lines();
         let ids: Vec<String> = ids
             .iter()

@@ -35,13 +35,15 @@ pub enum Hold {
     Blocked,
     /// It belongs to another repository than the one that gets the commit.
     Submodule,
+    /// The commit would hold edits of the user's own, which `diff` does not show.
+    Uncommitted,
     Conflict(Cause),
 }
 
 impl Hold {
     /// Whether the user's word is all that it takes.
     pub fn is_risk(&self) -> bool {
-        matches!(self, Self::Guarded(_) | Self::LinkOut)
+        matches!(self, Self::Guarded(_) | Self::LinkOut | Self::Uncommitted)
     }
 
     pub fn is_conflict(&self) -> bool {
@@ -58,6 +60,8 @@ impl fmt::Display for Hold {
             Self::Special => "pipes, sockets and devices never come out",
             Self::Blocked => "something that stays is in its way",
             Self::Submodule => "it is inside another repository",
+            Self::Uncommitted => "your own uncommitted edits to it would go along",
+            Self::Conflict(Cause::Superseded) => "it gave way to what the checkout has",
             Self::Conflict(Cause::Edited) => "you changed it too",
             Self::Conflict(Cause::OtherRun) => "two runs changed it at once",
             Self::Conflict(Cause::TooDeep) => "its path is too long or too deep to come out",
@@ -80,7 +84,9 @@ pub struct Pending {
     /// Ignored output that was not asked for.
     pub ignored: Vec<IgnoredTree>,
     pub git_folders: Vec<RelPath>,
-    /// Ignored output that has just been dropped, because the host's changed.
+    /// Superseded versions. One counts among the conflicts only when it is named.
+    pub shelved: Vec<RelPath>,
+    /// Those that have only just been set aside.
     pub dropped: Vec<RelPath>,
 }
 
@@ -169,13 +175,19 @@ impl Pending {
         ignored.retain(|tree| tree.files > 0 && picker.names(&tree.path));
         git_folders.retain(|path| picker.names(path));
         conflicts.retain(|conflict| picker.names(&conflict.path));
+        let is_shelved = |conflict: &mut Conflict| {
+            conflict.cause == Cause::Superseded && (scope.exact || !picker.named.contains(&conflict.path))
+        };
+        let mut shelved: Vec<RelPath> = conflicts.extract_if(.., is_shelved).map(|conflict| conflict.path).collect();
+        shelved.sort();
+        shelved.dedup();
         if !items.is_empty() {
             let guard = adapt(Guard::new(session.draft().checkout())?);
             for item in &mut items {
                 item.hold = hold(&item.change, &guard, session)?;
             }
         }
-        Ok(Self { items, conflicts, ignored, git_folders, dropped })
+        Ok(Self { items, conflicts, ignored, git_folders, shelved, dropped })
     }
 
     /// A mistyped path must not pass for a success.

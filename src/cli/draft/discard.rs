@@ -9,8 +9,9 @@ use super::Place;
 use super::report::json_paths;
 use crate::cli::{Exit, print_json, say};
 use crate::draft::{Discarded, Draft};
+use crate::review::before_discard;
 use crate::run::live;
-use crate::text::count;
+use crate::text::{GuestText, count};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,6 +26,9 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self, draft: &Draft, place: &Place) -> Result<Exit> {
         let tops = place.resolve(draft, &self.paths)?;
+        // A draft too damaged to list can still be discarded.
+        let lines =
+            draft.lock().and_then(|session| before_discard(&session.into_snapshot()?, &tops)).unwrap_or_default();
         let discarded = if tops.is_empty() { draft.discard_all()? } else { draft.lock()?.discard(&tops)? };
         let Discarded { paths, files, ignored, conflicts } = discarded;
         live::refresh(draft.dirs(), draft.checkout(), &paths)?;
@@ -39,6 +43,21 @@ impl Args {
             say(format_args!("the draft has no change at {}", place.show_some(&tops)));
         } else {
             say(format_args!("discarded {}", if parts.is_empty() { "the draft".into() } else { parts.join(", ") }));
+        }
+        for line in &lines {
+            let name = GuestText::new(&line.name);
+            if !tops.is_empty() {
+                say(format_args!(
+                    "a commit on {name} still has a change there, and `sandbox apply --branch` would bring it out"
+                ));
+            } else if line.is_stash() {
+                say(format_args!(
+                    "discarded {name}, which may hold edits of yours; until git prunes it: git stash apply {}",
+                    line.tip
+                ));
+            } else {
+                say(format_args!("discarded {} on {name}", count(line.commits.len(), "commit")));
+            }
         }
         Ok(if is_miss { Exit::NO } else { Exit::OK })
     }

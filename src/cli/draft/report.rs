@@ -29,7 +29,7 @@ pub fn json_held(held: &[Held]) -> Vec<Value> {
 pub fn say_dropped(dropped: &[RelPath], place: &Place) {
     if !dropped.is_empty() {
         say(format_args!(
-            "dropped the sandbox's {}: ignored output that you have changed too",
+            "set aside the sandbox's {}, which you have changed too; `sandbox apply --overwrite PATH` brings it out",
             place.show_some(dropped)
         ));
     }

@@ -76,6 +76,9 @@ fn as_text(pending: &Pending, lines: &[Line], place: &Place) -> Result<String> {
         let files = count(pending.ignored.iter().map(|tree| tree.files).sum(), "ignored file");
         writeln!(text, "!! {files}: {}", place.show_some(pending.ignored.iter().map(|tree| &tree.path)))?;
     }
+    if !pending.shelved.is_empty() {
+        writeln!(text, "!! set aside, for `sandbox apply --overwrite PATH`: {}", place.show_some(&pending.shelved))?;
+    }
     if !pending.git_folders.is_empty() {
         writeln!(text, "!! git's own data, which never comes out: {}", place.show_some(&pending.git_folders))?;
     }
@@ -113,6 +116,7 @@ fn as_json(pending: &Pending, lines: &[Line]) -> Value {
         "changes": pending.listed().map(change).collect::<Vec<_>>(),
         "conflicts": json_held(&conflicts),
         "ignored": pending.ignored.iter().map(|tree| json!({ "path": json_path(&tree.path), "files": tree.files })).collect::<Vec<_>>(),
+        "set_aside": json_paths(&pending.shelved),
         "nested_git": json_paths(&pending.git_folders),
         "branches": lines.iter().map(line).collect::<Vec<_>>(),
     })

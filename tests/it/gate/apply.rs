@@ -211,11 +211,13 @@ fn a_draft_of_an_unknown_format_is_refused_and_kept() {
 }
 
 #[test]
-fn gc_removes_only_the_drafts_of_checkouts_that_are_gone() {
+fn gc_removes_only_the_drafts_of_checkouts_that_are_long_gone() {
     let world = World::new();
     world.guest("echo a > a").ok();
     world.host("mkdir ../other; sandbox -C ../other run -- touch b; rmdir ../other").ok();
     let drafts = || std::fs::read_dir(world.state().join("drafts")).unwrap().count();
+    world.verb("gc").ok();
+    world.host("touch -d '40 days ago' ~/.local/state/sandbox/drafts/*/generations/*").ok();
     world.verb("gc --dry-run").ok();
     assert_eq!(drafts(), 2);
     crate::support::eventually("the draft is collected", || world.verb("gc").code == 0 && drafts() == 1);

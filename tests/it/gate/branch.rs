@@ -101,3 +101,15 @@ fn a_repository_with_no_commit_and_a_linked_worktree_get_branches_too() {
     }
     world.host("mkdir ../plain; cd ../plain; sandbox apply --branch out").exits(125).says("not a git checkout");
 }
+
+#[test]
+fn the_users_uncommitted_edits_and_unknown_submodule_commits_stay_off_the_branch_until_accepted() {
+    let world = World::new();
+    world.write("README.md", "private\n");
+    world.guest("echo x | tee -a README.md src/lib.txt").ok();
+    world.verb("apply --branch one").exits(1).says("held back README.md: your own uncommitted");
+    assert_eq!(world.host("git diff --name-only main one").ok(), "src/lib.txt\n");
+    world.guest("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),sub; git add README.md; git commit -qm both").ok();
+    world.verb("apply --branch two").exits(1).says("no branch").says("uncommitted").says("submodule commit");
+    world.verb("apply --branch two --accept").ok();
+}

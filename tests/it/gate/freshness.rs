@@ -111,3 +111,30 @@ fn a_cache_file_gives_way_to_a_newer_one_of_the_users() {
     world.host("echo new > ~/.cache/pip/index").ok();
     assert_eq!(world.guest("cat ~/.cache/pip/index").ok(), "new\n");
 }
+
+#[test]
+fn ignored_output_lies_beside_the_users_or_is_set_aside_and_is_never_lost() {
+    let world = World::new();
+    world
+        .host("mkdir build; sandbox run -- sh -c 'echo precious > build/model; sleep 0.1; echo done' > build/log")
+        .ok();
+    assert_eq!(world.guest("cat build/log build/model").ok(), "done\nprecious\n");
+    world.write("build/model", "mine\n");
+    assert_eq!(world.guest("cat build/model").ok(), "mine\n");
+    assert!(world.status().contains("!! set aside"));
+    world.verb("apply --ignored --overwrite").ok();
+    assert_eq!(
+        world.host("cat build/model; sandbox apply --overwrite build; cat build/*; sandbox status").ok(),
+        "mine\ndone\nprecious\n"
+    );
+}
+
+#[test]
+fn a_new_checkout_at_the_same_path_does_not_inherit_the_draft() {
+    let world = World::new();
+    world.guest("echo a > a").ok();
+    world.host("cd ..; mv project old; git init -q project").ok();
+    world.guest("test ! -e a").ok();
+    world.verb("apply").exits(0).says("nothing to apply");
+    assert_eq!(world.host("sandbox apply --overwrite a; cat a").ok(), "a\n");
+}

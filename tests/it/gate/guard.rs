@@ -98,7 +98,7 @@ fn making_a_branch_runs_no_hook_and_no_filter_of_the_guests_or_the_checkouts() {
     let config =
         format!("printf '[core]\\nfsmonitor={mark}\\n[uploadpack]\\npackObjectsHook={mark}\\n' >> .git/config");
     world.guest(&format!("echo a > a; git add a; git commit -qm a; {config}; echo '* filter=mine' > .gitattributes; echo '{mark}' > clean")).ok();
-    world.host("sandbox status; sandbox diff; sandbox apply --branch out").ok();
+    world.host("sandbox status; sandbox diff; ! sandbox apply --branch one; sandbox apply --branch out --accept").ok();
     assert!(!world.exists("../ran"));
     world.host("git branch control").ok();
     assert!(world.exists("../ran"));

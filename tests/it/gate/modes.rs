@@ -29,3 +29,31 @@ fn write_discard_sees_the_draft_and_leaves_it_as_it_was() {
     );
     assert_eq!(world.status(), "A  a\n");
 }
+
+#[test]
+fn the_hosts_branch_takes_commits_only_once_their_files_are_in_the_checkout() {
+    let world = World::new();
+    let log_after = |script| {
+        world.guest_with(&["--write", "apply"], script).ok();
+        world.host("git log --format=%s; git status --short").ok()
+    };
+    assert_eq!(log_after("echo a > a; git add a; git commit -qm applied"), "applied\nfirst\n");
+    world.guest("echo x >> README.md; git commit -qam held").ok();
+    assert_eq!(log_after("true"), "applied\nfirst\n");
+    world.verb("discard README.md").exits(0).says("a commit on main still has");
+    assert_eq!(log_after("true"), "applied\nfirst\n");
+    world.verb("discard").exits(0).says("discarded 1 commit on main");
+}
+
+#[test]
+fn a_stash_of_the_users_edits_is_listed_can_come_out_and_outlives_discard() {
+    let world = World::new();
+    world.write("README.md", "mine\n");
+    world.guest_with(&["--write", "direct"], "git stash -q; echo x > README.md; git stash -q").ok();
+    assert!(world.status().contains("on stash@{1}:"));
+    world.verb("apply --branch kept --from stash").ok();
+    assert_eq!(world.host("git show kept:README.md").ok(), "x\n");
+    let said = world.verb("discard").exits(0).stderr;
+    world.host(said.rsplit_once(": ").unwrap().1).ok();
+    assert_eq!(world.read("README.md"), "mine\n");
+}
