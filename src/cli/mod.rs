@@ -9,16 +9,18 @@ mod output;
 mod sandboxes;
 mod settings;
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use clap::Parser;
+use nix::fcntl::OFlag;
 
 pub use output::{print, print_json, say, use_colour};
 
 use crate::checkout::Checkout;
-use crate::error::Failure;
+use crate::error::{Failure, hinted};
 use crate::guest::files::FILES_ROLE;
 use crate::run::keeper::KEEPER_ROLE;
 use crate::state::Dirs;
@@ -75,6 +77,18 @@ pub struct Context {
 impl Context {
     pub fn checkout(&self) -> Result<Checkout> {
         Checkout::find(&self.cwd, &self.dirs)
+    }
+
+    /// Opens a file that the user named for a result. A link in the checkout cannot redirect it.
+    pub fn create_output(&self, path: &Path) -> Result<File> {
+        let inside = self.checkout().and_then(|checkout| Ok((checkout.relative(&self.cwd, path)?, checkout.tree()?)));
+        let Ok((inner, tree)) = inside else { return Ok(File::create(path)?) };
+        match tree.open_at(&inner, OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_TRUNC, 0o666) {
+            Err(error) if error.raw_os_error() == Some(libc::ELOOP) => {
+                Err(hinted("it goes through a link in the checkout", "name a path without one").into())
+            }
+            opened => Ok(opened?.into()),
+        }
     }
 }
 

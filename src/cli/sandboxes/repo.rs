@@ -1,7 +1,6 @@
 //! `sandbox run --repo`: one command on a fresh clone.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
@@ -71,7 +70,8 @@ impl Repo {
         let delivery = reported.repo.insert(Delivery { source: source.to_string(), ..Delivery::default() });
         let (wish, dirs) = (self.outlet.wish(), &context.dirs);
         wish.check()?;
-        let open = |path: &Path| File::create(path).with_context(|| format!("cannot write {}", path.display()));
+        let open =
+            |path: &Path| context.create_output(path).with_context(|| format!("cannot write {}", path.display()));
         let patch = self.patch.as_deref().map(open).transpose()?;
         let on_limit = |wait| say(format_args!("the forge's rate limit is reached; waiting {}", show_duration(wait)));
         let pace = Pace { dirs, interval: self.outlet.interval(), on_limit: &on_limit };

@@ -1,14 +1,13 @@
 //! `--report`: a result for programs, written however the run ends.
 
-use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use crate::audit::Report;
-use crate::cli::Exit;
+use crate::cli::{Context, Exit};
 
 #[derive(clap::Args)]
 pub struct ReportFile {
@@ -27,20 +26,21 @@ struct Whole<More> {
 
 impl ReportFile {
     /// `act` leaves its report, if it gets that far.
-    pub fn around(&self, act: impl FnOnce(&mut Option<Report>) -> Result<Exit>) -> Result<Exit> {
-        self.around_with(|report, (): &mut ()| act(report))
+    pub fn around(&self, context: &Context, act: impl FnOnce(&mut Option<Report>) -> Result<Exit>) -> Result<Exit> {
+        self.around_with(context, |report, (): &mut ()| act(report))
     }
 
     /// The fields of `More` are written beside the report's own.
     pub fn around_with<More: Default + Serialize>(
         &self,
+        context: &Context,
         act: impl FnOnce(&mut Option<Report>, &mut More) -> Result<Exit>,
     ) -> Result<Exit> {
         let mut more = More::default();
         let Some(path) = &self.report else { return act(&mut None, &mut more) };
         let cannot_write = || format!("cannot write the report {}", path.display());
         // Opened first: a bad path then fails before anything runs, and no link made later is followed.
-        let mut file = File::create(path).with_context(cannot_write)?;
+        let mut file = context.create_output(path).with_context(cannot_write)?;
         let mut report = None;
         let result = act(&mut report, &mut more);
         let error = result.as_ref().err().map(|error| format!("{error:#}"));

@@ -35,7 +35,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        self.report.around_with(|report, reported| {
+        self.report.around_with(context, |report, reported| {
             if let Some(source) = self.repo.source(context)? {
                 let task = Task { flags: &self.flags, command: &self.command, summary: &self.summary };
                 return self.repo.run(&source, &task, context, report, reported);

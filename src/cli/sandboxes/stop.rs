@@ -28,7 +28,7 @@ impl Args {
             live::stop_spares(&context.dirs, 0).into_iter().for_each(Session::wait_until_gone);
         }
         let Some(name) = &self.name else { return Ok(Exit::OK) };
-        self.report.around(|report| {
+        self.report.around(context, |report| {
             let session = Session::attach(&context.dirs, name)?;
             let checkout = Checkout::find(&session.describe()?.checkout.unwrap_or_default(), &context.dirs)?;
             // Being stopped is how such a sandbox is meant to end.

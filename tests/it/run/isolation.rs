@@ -195,3 +195,14 @@ fn the_home_folder_and_the_root_are_refused_as_checkouts() {
     }
     world.sandbox(["-C", "project", "run", "--", "test", "-f", "README.md"]).current_dir(&world.home).done().ok();
 }
+
+#[test]
+fn a_link_in_the_checkout_cannot_redirect_the_report() {
+    let world = World::new();
+    world.write("../victim", "mine");
+    world.host("ln -s ../victim report.json").ok();
+    world.guest_with(&["--report", "report.json"], "true").exits(125).says("link");
+    assert_eq!(world.read("../victim"), "mine");
+    world.guest_with(&["--report", "plain.json"], "true").ok();
+    assert!(world.read("plain.json").contains("exit_code"));
+}
