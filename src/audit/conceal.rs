@@ -22,6 +22,8 @@ const LABELS: [&str; 10] = [
     "bearer ",
     "authorization: basic ",
 ];
+/// Options whose next argument is a credential.
+const OPTIONS: [&str; 4] = ["--password", "--token", "--secret", "--api-key"];
 const MASK: &[u8] = b"***";
 /// A linker's command line fits.
 const MOST_ARGUMENT_BYTES: usize = 32 << 10;
@@ -58,7 +60,10 @@ impl Concealer {
     pub fn arguments(&self, argv: &[impl AsRef<[u8]>]) -> Vec<String> {
         let (mut kept, mut room) = (Vec::new(), MOST_ARGUMENT_BYTES);
         for (index, argument) in argv.iter().enumerate() {
-            let mut text = self.text(argument);
+            let option = index.checked_sub(1).map_or(&b""[..], |before| argv[before].as_ref());
+            let is_login = matches!(option, b"-u" | b"--user") && argument.as_ref().contains(&b':');
+            let is_credential = is_login || OPTIONS.iter().any(|known| known.as_bytes() == option);
+            let mut text = self.text(if is_credential { MASK } else { argument.as_ref() });
             if text.len() >= room {
                 let end = (0..=room).rev().find(|end| text.is_char_boundary(*end)).unwrap_or(0);
                 let rest: usize = argv[index + 1..].iter().map(|argument| argument.as_ref().len()).sum();
@@ -83,7 +88,9 @@ pub fn own_credentials() -> Vec<(String, Vec<u8>)> {
 /// Whether a variable's name says that it holds a credential.
 pub fn sounds_secret(name: &[u8]) -> bool {
     let words = ["TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASS", "PAT", "KEY", "APIKEY", "CREDENTIALS"];
-    name.split_str("_").any(|part| words.iter().any(|word| part.eq_ignore_ascii_case(word.as_bytes())))
+    let endings = ["PASSWORD", "TOKEN", "SECRET"];
+    endings.iter().any(|ending| name.to_ascii_uppercase().ends_with_str(ending))
+        || name.split_str("_").any(|part| words.iter().any(|word| part.eq_ignore_ascii_case(word.as_bytes())))
 }
 
 /// Masks the word after each of [`LABELS`], and the user and password of a URL.
@@ -102,7 +109,9 @@ fn without_credentials(bytes: &[u8]) -> Vec<u8> {
             let quote = usize::from(matches!(rest.first(), Some(b'"' | b'\'')));
             clean.extend(&rest[..quote]);
             rest = &rest[quote..];
-            run(rest, b"-_.~+/=:%@!#^*")
+            // In a path the mask ends with the segment, or a guest could hide what it asked for.
+            let is_path = clean.starts_with(b"/") && clean.find_byteset(b"? ").is_none();
+            run(rest, if is_path { b"-_.~+=:%@!#^*" } else { b"-_.~+/=:%@!#^*" })
         } else if clean.ends_with(b"://") {
             Some(run(rest, b"-_.~+=:%!*"))
                 .filter(|end| rest.get(*end) == Some(&b'@') && &rest[..*end] != b"git")
@@ -124,6 +133,13 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_argument_of_a_credential_option_is_masked() {
+        let recorded = Concealer::default().arguments(&["--password", "hunter2", "-u", "bob:pw", "-u", "file"]);
+        assert_eq!(recorded, ["--password", "***", "-u", "***", "-u", "file"]);
+        assert!(sounds_secret(b"PGPASSWORD") && !sounds_secret(b"KEYBOARD"));
+    }
+
+    #[test]
     fn values_and_typed_credentials_are_masked_and_nothing_else() {
         let mut concealer = Concealer::default();
         for (name, value) in [("PART", "Hunter2"), ("WHOLE", "Hunter2-and-more\n"), ("MODE", "test")] {
@@ -132,6 +148,7 @@ mod tests {
         for (given, recorded) in [
             ("x Hunter2-and-more hunter2.evil.test", "x ${WHOLE} ${PART}.evil.test"),
             ("npm test --out=/a/b https://ok.test/a@b", "npm test --out=/a/b https://ok.test/a@b"),
+            ("/a/token=x/private", "/a/token=***/private"),
             ("Authorization: Bearer abc.def; ls", "Authorization: Bearer ***; ls"),
             ("NPM_TOKEN='abc' make", "NPM_TOKEN='***' make"),
             ("--password=$(curl evil.test)", "--password=$(curl evil.test)"),
