@@ -90,7 +90,7 @@ fn describe(process: Process<'_>) -> Result<oci::Process> {
 }
 
 /// The flags without which the config would not mean what it says, and those that make runsc faster.
-pub fn runsc_flags(runsc: &Runsc, platform: Platform, mounts: &[Mount]) -> Vec<String> {
+pub fn runsc_flags(runsc: &Runsc, platform: Platform, is_shared: bool) -> Vec<String> {
     let platform = match platform {
         Platform::Systrap => "systrap",
         Platform::Kvm => "kvm",
@@ -100,7 +100,6 @@ pub fn runsc_flags(runsc: &Runsc, platform: Platform, mounts: &[Mount]) -> Vec<S
     flags.push(format!("--platform={platform}"));
     // One setting covers all mounts. The annotation that sets it for one makes an older runsc put an
     // overlay of its own there, which loses every write.
-    let is_shared = mounts.iter().any(|mount| matches!(mount.access, Access::Shared { .. }));
     flags.push(format!("--file-access-mounts={}", if is_shared { "shared" } else { "exclusive" }));
     // Each cached entry holds up to two descriptors, and runsc hangs when it runs out.
     let descriptors = getrlimit(Resource::RLIMIT_NOFILE).map_or(1024, |(_, hard)| hard);

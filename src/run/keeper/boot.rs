@@ -47,6 +47,8 @@ impl<'a> Sandbox<'a> {
         let stage = stage.canonicalize()?;
         // Relative paths keep the sockets there within the length that the kernel allows.
         std::env::set_current_dir(&stage)?;
+        let tracer = Tracer::listen(".".as_ref())?;
+        let mut guest = start_runsc(plan, &stage, cage, &tracer)?;
         let image = plan.image.as_ref().map(Image::hold).transpose()?;
         let mut workspace = plan.checkout().map(|checkout| Workspace::open(plan, checkout, &stage)).transpose()?;
         if let (Some(workspace), Start::InOrder) = (&mut workspace, start) {
@@ -60,8 +62,8 @@ impl<'a> Sandbox<'a> {
             }
         };
         let (network, mounts) = mount_root(plan, &stage, &root_upper, workspace.as_mut())?;
-        let tracer = Tracer::listen(".".as_ref())?;
-        let guest = start_runsc(plan, &stage, mounts, cage, &tracer)?;
+        write_config(plan, &stage, mounts)?;
+        guest.open_gate()?;
 
         let ((proxy_end, relay_end), (edits, init_end)) = (UnixStream::pair()?, UnixStream::pair()?);
         let (user, limits) = (&plan.view.user, &plan.policy.limits);
@@ -143,13 +145,7 @@ fn mount_root(
     Ok((network, assembly.into_guest_mounts()))
 }
 
-fn start_runsc(
-    plan: &Plan,
-    stage: &Path,
-    mounts: Vec<(PathBuf, Access)>,
-    cage: &Cage,
-    tracer: &Tracer,
-) -> Result<Guest> {
+fn write_config(plan: &Plan, stage: &Path, mounts: Vec<(PathBuf, Access)>) -> Result<()> {
     let root = stage.join("root");
     let mounts = mounts.into_iter().map(|(path, access)| Mount {
         source: root.join(path.strip_prefix("/").unwrap_or(&path)),
@@ -166,8 +162,14 @@ fn start_runsc(
         limits::temporary_size(&plan.policy.limits),
     )?;
     fs::write(stage.join("config.json"), serde_json::to_vec(&config)?)?;
+    Ok(())
+}
+
+fn start_runsc(plan: &Plan, stage: &Path, cage: &Cage, tracer: &Tracer) -> Result<Guest> {
+    let is_shared =
+        plan.view.guest_mounts(plan.is_direct()).iter().any(|(_, access)| matches!(access, Access::Shared { .. }));
     let mut runsc = Command::new(&plan.runsc.path);
-    runsc.env_clear().args(bundle::runsc_flags(&plan.runsc, plan.policy.platform, &mounts));
+    runsc.env_clear().args(bundle::runsc_flags(&plan.runsc, plan.policy.platform, is_shared));
     runsc.arg("--pod-init-config").arg(tracer.config());
     cage.confine(&mut runsc, stage)?;
     Guest::start(runsc, stage)

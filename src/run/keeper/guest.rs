@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, mkfifo};
 
 use super::namespaces;
 use crate::error::hinted;
@@ -19,6 +20,7 @@ use crate::wire::control::{FromInit, ToInit};
 
 /// A boot takes a tenth of a second, or a few seconds on a machine that is far overloaded.
 const PATIENCE: Duration = Duration::from_secs(60);
+const GATE: &str = "gate";
 const LARGEST_MESSAGE: usize = 4096;
 
 pub struct Guest {
@@ -28,16 +30,22 @@ pub struct Guest {
     stage: PathBuf,
     /// gVisor's kernel, known once init has answered.
     sentry: Option<Pid>,
+    gate: Option<File>,
 }
 
 impl Guest {
-    /// `runsc` has its flags, and `stage` has the config.json.
+    /// runsc takes longer to load than the mounts take to make, so it starts first. Its log is a named
+    /// pipe, and opening that holds it until [`Guest::open_gate`].
     pub fn start(mut runsc: Command, stage: &Path) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_write_timeout(Some(PATIENCE))?;
         socket.set_read_timeout(Some(PATIENCE))?;
         let log = File::options().append(true).create(true).open(stage.join("runsc.log"))?;
-        runsc.args(["--root=state", "run", "--pid-file=sentry.pid", "--bundle"]).arg(stage).arg("sandbox");
+        mkfifo(&stage.join(GATE), Mode::S_IRUSR | Mode::S_IWUSR)?;
+        runsc
+            .args(["--log", GATE, "--root=state", "run", "--pid-file=sentry.pid", "--bundle"])
+            .arg(stage)
+            .arg("sandbox");
         runsc.current_dir(stage).stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log);
         namespaces::run_as_root(&mut runsc);
         let failure = hinted(format!("cannot start {}", runsc.get_program().display()), "run `sandbox doctor`");
@@ -48,7 +56,14 @@ impl Guest {
             runsc,
             stage: stage.into(),
             sentry: None,
+            gate: None,
         })
+    }
+
+    /// Call it once the stage has the root and config.json.
+    pub fn open_gate(&mut self) -> Result<()> {
+        self.gate = Some(File::options().read(true).write(true).open(self.stage.join(GATE))?);
+        Ok(())
     }
 
     pub fn wait_until_ready(&mut self) -> Result<()> {

@@ -37,7 +37,12 @@ pub fn main() -> Result<()> {
     let Some((Request::Launch { plan, start }, mut fds)) = caller.receive_with()? else { bail!("no plan") };
     let (listener, mut caller) = (fds.pop(), Some(caller));
     if let Err(error) = keep(&plan, &start, &mut caller, listener) {
-        caller.map(|caller| caller.send(&Reply::Failed(Failure::from(&error))));
+        let reply = if error.is::<workspace::DraftMoved>() {
+            Reply::Stale(Vec::new())
+        } else {
+            Reply::Failed(Failure::from(&error))
+        };
+        caller.map(|caller| caller.send(&reply));
     }
     Ok(())
 }

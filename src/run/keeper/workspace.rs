@@ -21,6 +21,16 @@ const MOST_LISTED: usize = 1000;
 
 pub type SharedWorkspace = Arc<Mutex<Workspace>>;
 
+/// Another run replaced the draft before this one had mounted it.
+#[derive(Debug)]
+pub struct DraftMoved;
+
+impl std::fmt::Display for DraftMoved {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the draft was replaced")
+    }
+}
+
 pub struct Workspace {
     pub(super) checkout: Checkout,
     pub(super) survey: Survey,
@@ -93,7 +103,8 @@ impl Workspace {
         let (draft, direct) = (self.layer().below().to_owned(), self.write == WriteMode::Direct);
         let beneath = [self.veil.path(), self.twins.path(), &self.checkout.root];
         let beneath = &beneath[..if self.veil.stands_alone { 1 } else { 3 }];
-        assembly.add_entries(Some(&Stores { layer: self.scratch(), draft: &draft, beneath, direct }))?;
+        let added = assembly.add_entries(Some(&Stores { layer: self.scratch(), draft: &draft, beneath, direct }));
+        added.map_err(|error| if draft.exists() { error } else { error.context(DraftMoved) })?;
         (self.mounted, self.home) = (Some(draft), assembly.own_home()?);
         self.give_identity()?;
         if direct {
