@@ -71,6 +71,7 @@ impl Tracer {
 
     /// Sends to `sink` all that happens from now on.
     pub(super) fn attach(&self, sink: impl FnMut(Point) + Send + 'static) {
+        self.drain();
         self.shared.reader.lock().unwrap_or_else(PoisonError::into_inner).sink = Box::new(sink);
     }
 

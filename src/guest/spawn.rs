@@ -2,14 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsStr};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::OFlag;
-use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawn};
-use nix::sys::signal::{SigSet, Signal};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::wait::waitpid;
 use nix::unistd::{AccessFlags, Pid, access, chdir};
@@ -80,19 +77,7 @@ fn start(
     let argv = argv.iter().map(|arg| c_string(&[arg.as_bytes()])).collect::<nix::Result<Vec<_>>>()?;
     let env = env.iter().map(|(name, value)| c_string(&[name.as_bytes(), b"=", value.as_bytes()]));
     let env = env.collect::<nix::Result<Vec<_>>>()?;
-    let mut actions = PosixSpawnFileActions::init()?;
-    if let Some(terminal) = terminal {
-        // The first terminal that a new session opens becomes its own.
-        actions.add_open(0, terminal, OFlag::O_RDWR, Mode::empty())?;
-    }
-    for (number, stream) in (0..).zip(stdio) {
-        actions.add_dup2(stream.as_raw_fd(), number)?;
-    }
-    let mut attributes = PosixSpawnAttr::init()?;
-    let new_session = PosixSpawnFlags::from_bits_retain(libc::POSIX_SPAWN_SETSID.into());
-    attributes
-        .set_flags(new_session | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF)?;
-    attributes.set_sigmask(&SigSet::empty())?;
-    attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
-    posix_spawn(program, &actions, &attributes, &argv, &env)
+    let (program, terminal) =
+        (c_string(&[program.as_os_str().as_bytes()])?, terminal.map(|name| c_string(&[name.as_bytes()])));
+    sys::spawn_session(&program, &argv, &env, stdio, terminal.transpose()?.as_deref())
 }

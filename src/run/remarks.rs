@@ -24,7 +24,11 @@ impl fmt::Display for Notice {
                     some_of(paths)
                 )
             }
-            Self::Dropped(paths) => write!(f, "{} changed on the host, which replaces the draft's", some_of(paths)),
+            Self::Dropped(paths) => write!(
+                f,
+                "{} changed on the host, which now shows; the sandbox's is set aside: sandbox apply --overwrite PATH",
+                some_of(paths)
+            ),
             Self::Ghost(path) => {
                 write!(f, "{path} was removed on the host, and stays in this sandbox until you start it again")
             }

@@ -7,6 +7,7 @@ mod mount;
 mod net;
 mod process;
 mod seccomp;
+mod spawn;
 mod terminal;
 mod xattr;
 
@@ -16,6 +17,7 @@ pub use mount::*;
 pub use net::*;
 pub use process::*;
 pub use seccomp::*;
+pub use spawn::*;
 pub use terminal::*;
 pub use xattr::*;
 

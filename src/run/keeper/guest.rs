@@ -1,7 +1,7 @@
 //! The runsc process, and the line to init inside it.
 
 use std::fs::{self, File};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -16,7 +16,7 @@ use super::namespaces;
 use crate::error::hinted;
 use crate::text::GuestText;
 use crate::wire::Channel;
-use crate::wire::control::{FromInit, ToInit};
+use crate::wire::control::{self, CommandId, FromInit, Stream, Streams, ToInit};
 
 /// A boot takes a tenth of a second, or a few seconds on a machine that is far overloaded.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -76,7 +76,20 @@ impl Guest {
         Ok(())
     }
 
-    pub fn warm_up(&self) -> Result<()> {
+    /// Has init run `program`, which must look at nothing but the sandbox's own files, so that the first
+    /// real command finds its paths through init and gVisor trodden.
+    pub fn warm_up(&self, program: &str) -> Result<()> {
+        let streams = Streams { stdio: [Stream::Null, Stream::Pipe, Stream::SameAsStdout], terminal: None };
+        let command = control::Command {
+            argv: vec![program.into(), "--version".into()],
+            env: Vec::new(),
+            cwd: "/".into(),
+            umask: 0,
+            streams,
+        };
+        let (_unread, output) = std::io::pipe()?;
+        self.init.send_with(&ToInit::Run { id: CommandId::MAX, command, last: false }, &[output.as_fd()])?;
+        self.init.receive()?;
         self.init.send(&ToInit::WarmUp)?;
         self.init.receive()?.map(drop).context("the sandbox died")
     }

@@ -29,7 +29,7 @@ pub fn wait_for_claim(
     live::stop_spares(&sandbox.plan.dirs, MOST_SPARES);
     let claim = sandbox.wait_until_ready().and_then(|()| {
         if !is_called(&listener, Duration::ZERO)? {
-            sandbox.guest.warm_up()?;
+            sandbox.guest.warm_up(&sandbox.plan.view.own_argv[0])?;
         }
         // An idle gVisor still wakes thousands of times a second.
         sandbox.guest.set_paused(true);
