@@ -39,6 +39,12 @@ complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "apply" -d 'Let chan
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "discard" -d 'Drop changes; with no PATH, everything the sandbox ever wrote here'
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "undo" -d 'Take back the last apply, and return its changes to the draft'
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "log" -d 'Show what a run executed, reached and changed'
+complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "batch" -d 'Run one command over many repositories, each in a fresh clone and a sandbox of its own'
+complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "batch-share"
+complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "cp" -d 'Copy a file or a folder into or out of a long-lived sandbox'
+complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "mcp" -d 'Offer a sandbox to an agent, as an MCP server on stdin and stdout'
+complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "hook" -d 'Make an agent\'s shell commands run in a sandbox; its settings call this'
+complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "hooked" -d 'Run one command of an agent; `sandbox hook` writes this call'
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "policy" -d 'Show what a command could see and do here, and where each setting came from'
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "trust" -d 'Let the checkout\'s sandbox.toml loosen the sandbox, for as long as it stays unchanged'
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "setup" -d 'Install or update runsc, without root'
@@ -48,6 +54,11 @@ complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "pull" -d 'Fetch an 
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "completions" -d 'Print the completion script for a shell'
 complete -c sandbox -n "__fish_sandbox_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l report -d 'Write the result to FILE as JSON' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l repo -d 'Work on a fresh clone of a URL or path, which is removed afterwards' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l patch -d 'Write the clone\'s changes to FILE, for `git apply`' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l branch -d 'Commit the changes to a new branch of the repository; that of a URL is pushed' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -s m -l message -d 'The commit\'s message, and the pull request\'s title' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l pr-interval -d 'Leave this long between one pull request and the next [default: 1s]' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l profile -d 'Start from a named policy: default, strict, agent, or one from your config' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l allow -d 'Let the command reach a host: [METHOD ]host[:port][/path*], *.host, localhost:PORT, or a preset such as @npm' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l add-host -d 'Resolve NAME to IP, whatever its range; it still needs --allow' -r
@@ -71,6 +82,8 @@ kvm\t''"
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l apply-on-failure -d 'With --write apply, apply the changes of a command that failed too'
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -s q -l quiet -d 'Say nothing of refusals and held changes'
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l pr -d 'Push the branch, and open a pull request with gh or glab'
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l accept -d 'Also let out files that tools or CI run unprompted, and links that lead out of the repository'
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l fail-on-deny -d 'Fail if any connection or request was refused'
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l cold -d 'Neither use nor leave a sandbox booted ahead of time'
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -s h -l help -d 'Print help (see more with \'--help\')'
@@ -174,6 +187,138 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand log" -l all -d 'Take the
 complete -c sandbox -n "__fish_sandbox_using_subcommand log" -l full -d 'Show every program, argument and network event'
 complete -c sandbox -n "__fish_sandbox_using_subcommand log" -l json -d 'Print JSON; for a run, its records, one to a line'
 complete -c sandbox -n "__fish_sandbox_using_subcommand log" -s h -l help -d 'Print help'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l repos -d 'A file with a path or URL[#REF] on each line, or - for stdin' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -s j -l jobs -d 'How many to run at once [default: the number of CPUs; on Kubernetes, 10 pods]' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l shard -d 'Take only share I of N, counted from 1; a repository always falls in the same one' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l branch -d 'Commit the changes to a new branch of the repository; that of a URL is pushed' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -s m -l message -d 'The commit\'s message, and the pull request\'s title' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l pr-interval -d 'Leave this long between one pull request and the next [default: 1s]' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l worker-image -d 'The pods\' image, which has this program, runsc, git and the tools that CMD needs' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l context -d 'The kubeconfig context to use' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l namespace -d 'The namespace to use' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l credentials -d 'A Secret whose keys become variables of the supervisor, not the command: GIT_CREDENTIALS, GH_TOKEN, those of --secret' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l runtime-class -d 'Put each pod in this RuntimeClass, such as a Kata or Firecracker microVM' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l seccomp-profile -d 'A seccomp profile on the nodes, in place of Unconfined' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l apparmor-profile -d 'An AppArmor profile on the nodes, in place of Unconfined' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l retries -d 'How often to try a pod again when it, a clone or a push fails' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l profile -d 'Start from a named policy: default, strict, agent, or one from your config' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l allow -d 'Let the command reach a host: [METHOD ]host[:port][/path*], *.host, localhost:PORT, or a preset such as @npm' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l add-host -d 'Resolve NAME to IP, whatever its range; it still needs --allow' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l publish -d 'Serve a port of the sandbox on the host\'s loopback' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l env -d 'Pass a variable from the host, or set it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l secret -d 'Let the command use the host\'s variable NAME towards HOST, without ever holding it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l mount -d 'Show a host path, read-only unless it ends in :rw' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l hide -d 'Hide paths of the checkout, written as in .gitignore' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l write -d 'Hold changes for review (the default), apply them on success, discard them, or write them directly' -r -f -a "review\t''
+apply\t''
+discard\t''
+direct\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l pids -d 'Cap the number of processes and threads' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
+kvm\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l fresh -d 'Also run again in the repositories that an unfinished batch found unchanged'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l pr -d 'Push the branch, and open a pull request with gh or glab'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l accept -d 'Also let out files that tools or CI run unprompted, and links that lead out of the repository'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l json -d 'Print the results as JSON'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -s q -l quiet -d 'Show no progress'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l kubernetes -d 'Run the tasks in the pods of an Indexed Job, through your kubectl'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l dry-run -d 'Print the manifests, and submit nothing'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l fail-on-deny -d 'Fail if any connection or request was refused'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l cold -d 'Neither use nor leave a sandbox booted ahead of time'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch-share" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch-share" -s h -l help -d 'Print help'
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -l max-size -d 'Refuse to take more than this out' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -l overwrite -d 'Coming out, replace a file that exists'
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -l accept -d 'Also let out files that the host\'s tools run unprompted'
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -l apply-on-failure -d 'With --write apply, apply the changes of a command that failed too'
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -s q -l quiet -d 'Say nothing of refusals and held changes'
+complete -c sandbox -n "__fish_sandbox_using_subcommand cp" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l profile -d 'Start from a named policy: default, strict, agent, or one from your config' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l allow -d 'Let the command reach a host: [METHOD ]host[:port][/path*], *.host, localhost:PORT, or a preset such as @npm' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l add-host -d 'Resolve NAME to IP, whatever its range; it still needs --allow' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l publish -d 'Serve a port of the sandbox on the host\'s loopback' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l env -d 'Pass a variable from the host, or set it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l secret -d 'Let the command use the host\'s variable NAME towards HOST, without ever holding it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l mount -d 'Show a host path, read-only unless it ends in :rw' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l hide -d 'Hide paths of the checkout, written as in .gitignore' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l write -d 'Hold changes for review (the default), apply them on success, discard them, or write them directly' -r -f -a "review\t''
+apply\t''
+discard\t''
+direct\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l pids -d 'Cap the number of processes and threads' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
+kvm\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l apply-on-failure -d 'With --write apply, apply the changes of a command that failed too'
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l fail-on-deny -d 'Fail if any connection or request was refused'
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l cold -d 'Neither use nor leave a sandbox booted ahead of time'
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l profile -d 'Start from a named policy: default, strict, agent, or one from your config' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l allow -d 'Let the command reach a host: [METHOD ]host[:port][/path*], *.host, localhost:PORT, or a preset such as @npm' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l add-host -d 'Resolve NAME to IP, whatever its range; it still needs --allow' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l publish -d 'Serve a port of the sandbox on the host\'s loopback' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l env -d 'Pass a variable from the host, or set it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l secret -d 'Let the command use the host\'s variable NAME towards HOST, without ever holding it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l mount -d 'Show a host path, read-only unless it ends in :rw' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l hide -d 'Hide paths of the checkout, written as in .gitignore' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l write -d 'Hold changes for review (the default), apply them on success, discard them, or write them directly' -r -f -a "review\t''
+apply\t''
+discard\t''
+direct\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l pids -d 'Cap the number of processes and threads' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
+kvm\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l fail-on-deny -d 'Fail if any connection or request was refused'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l cold -d 'Neither use nor leave a sandbox booted ahead of time'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l folder -r -f -a "given\t'In the caller\'s folder'
+last\t'Where the last command of the next kind ended'
+kept\t'There too, and its own `cd` lasts'"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l profile -d 'Start from a named policy: default, strict, agent, or one from your config' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l allow -d 'Let the command reach a host: [METHOD ]host[:port][/path*], *.host, localhost:PORT, or a preset such as @npm' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l add-host -d 'Resolve NAME to IP, whatever its range; it still needs --allow' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l publish -d 'Serve a port of the sandbox on the host\'s loopback' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l env -d 'Pass a variable from the host, or set it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l secret -d 'Let the command use the host\'s variable NAME towards HOST, without ever holding it' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l mount -d 'Show a host path, read-only unless it ends in :rw' -r -F
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l hide -d 'Hide paths of the checkout, written as in .gitignore' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l write -d 'Hold changes for review (the default), apply them on success, discard them, or write them directly' -r -f -a "review\t''
+apply\t''
+discard\t''
+direct\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l pids -d 'Cap the number of processes and threads' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
+kvm\t''"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l apply-on-failure -d 'With --write apply, apply the changes of a command that failed too'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -s q -l quiet -d 'Say nothing of refusals and held changes'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l fail-on-deny -d 'Fail if any connection or request was refused'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l cold -d 'Neither use nor leave a sandbox booted ahead of time'
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l profile -d 'Start from a named policy: default, strict, agent, or one from your config' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l allow -d 'Let the command reach a host: [METHOD ]host[:port][/path*], *.host, localhost:PORT, or a preset such as @npm' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l add-host -d 'Resolve NAME to IP, whatever its range; it still needs --allow' -r
@@ -222,23 +367,29 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand pull" -l json -d 'Print 
 complete -c sandbox -n "__fish_sandbox_using_subcommand pull" -s h -l help -d 'Print help'
 complete -c sandbox -n "__fish_sandbox_using_subcommand completions" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
 complete -c sandbox -n "__fish_sandbox_using_subcommand completions" -s h -l help -d 'Print help'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "run" -d 'Run one command in a fresh sandbox'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "start" -d 'Start a sandbox that lives on, for `sandbox exec`'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "exec" -d 'Run a command in a sandbox that `sandbox start` has started'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "stop" -d 'End a long-lived sandbox, keeping its changes in the draft'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "ps" -d 'List the sandboxes that are running, and the spares'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "bundle" -d 'Write an OCI bundle for a command, to read or to run with plain runsc'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "status" -d 'List what the draft changes'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "diff" -d 'Show the draft as a patch'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "apply" -d 'Let changes out: into the checkout, a branch or a pull request'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "discard" -d 'Drop changes; with no PATH, everything the sandbox ever wrote here'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "undo" -d 'Take back the last apply, and return its changes to the draft'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "log" -d 'Show what a run executed, reached and changed'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "policy" -d 'Show what a command could see and do here, and where each setting came from'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "trust" -d 'Let the checkout\'s sandbox.toml loosen the sandbox, for as long as it stays unchanged'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "setup" -d 'Install or update runsc, without root'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "doctor" -d 'Try each requirement, and print the fix for any that fails'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "gc" -d 'Remove what is no longer needed, and show the space in use'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "pull" -d 'Fetch an image, or update a tag, and print its digest'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "completions" -d 'Print the completion script for a shell'
-complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log policy trust setup doctor gc pull completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "run" -d 'Run one command in a fresh sandbox'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "start" -d 'Start a sandbox that lives on, for `sandbox exec`'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "exec" -d 'Run a command in a sandbox that `sandbox start` has started'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "stop" -d 'End a long-lived sandbox, keeping its changes in the draft'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "ps" -d 'List the sandboxes that are running, and the spares'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "bundle" -d 'Write an OCI bundle for a command, to read or to run with plain runsc'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "status" -d 'List what the draft changes'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "diff" -d 'Show the draft as a patch'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "apply" -d 'Let changes out: into the checkout, a branch or a pull request'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "discard" -d 'Drop changes; with no PATH, everything the sandbox ever wrote here'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "undo" -d 'Take back the last apply, and return its changes to the draft'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "log" -d 'Show what a run executed, reached and changed'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "batch" -d 'Run one command over many repositories, each in a fresh clone and a sandbox of its own'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "batch-share"
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "cp" -d 'Copy a file or a folder into or out of a long-lived sandbox'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "mcp" -d 'Offer a sandbox to an agent, as an MCP server on stdin and stdout'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "hook" -d 'Make an agent\'s shell commands run in a sandbox; its settings call this'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "hooked" -d 'Run one command of an agent; `sandbox hook` writes this call'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "policy" -d 'Show what a command could see and do here, and where each setting came from'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "trust" -d 'Let the checkout\'s sandbox.toml loosen the sandbox, for as long as it stays unchanged'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "setup" -d 'Install or update runsc, without root'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "doctor" -d 'Try each requirement, and print the fix for any that fails'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "gc" -d 'Remove what is no longer needed, and show the space in use'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "pull" -d 'Fetch an image, or update a tag, and print its digest'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "completions" -d 'Print the completion script for a shell'
+complete -c sandbox -n "__fish_sandbox_using_subcommand help; and not __fish_seen_subcommand_from run start exec stop ps bundle status diff apply discard undo log batch batch-share cp mcp hook hooked policy trust setup doctor gc pull completions help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'

@@ -18,7 +18,7 @@ pub fn report(bench: &Bench) {
             sleep(pause);
             timed(&mut bench.command(contender, folder, &shell(script))).unwrap()
         };
-        milliseconds(median((0..9).map(round).collect()))
+        milliseconds(median((0..5).map(round).collect()))
     };
     println!(
         "\n| A run that writes one file, in milliseconds | sandbox | sandbox --cold | bare `git status` |\n|---|--:|--:|--:|"

@@ -33,13 +33,13 @@ pub struct DraftSpace {
 pub fn gc(dirs: &Dirs, dry_run: bool) -> Result<Collected> {
     let mut collected = Collected::default();
     for dir in children(&dirs.state.join("drafts"))? {
-        let Ok(Some(Meta { checkout: root, .. })) = Meta::read(&dir) else {
+        let Ok(Some(Meta { checkout: root, born, .. })) = Meta::read(&dir) else {
             collected.kept.push(DraftSpace { bytes: space(&dir), checkout: dir });
             continue;
         };
         let is_gone = root.symlink_metadata().is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound);
         let draft = Draft { dir, dirs: dirs.clone(), checkout: Checkout { root: root.clone(), git: None } };
-        if is_gone && !holds_recent_work(&draft)? {
+        if is_gone && !(was_renamed(&root, born) && holds_recent_work(&draft)?) {
             let _lock = draft.mutex()?;
             if draft.layers()?.iter().all(|layer| claim(layer).is_some()) {
                 collected.removed.push(DraftSpace { checkout: root, bytes: space(&draft.dir) });
@@ -69,7 +69,13 @@ fn is_recent(path: &Path) -> bool {
     path.metadata().and_then(|found| found.modified()).is_ok_and(|time| time.elapsed().unwrap_or_default() < GRACE)
 }
 
-/// A checkout that seems gone may only have been renamed, or be on a disk that is not mounted.
+/// Whether a folder beside `root` has the checkout's birth time.
+fn was_renamed(root: &Path, born: Option<std::time::SystemTime>) -> bool {
+    let siblings = root.parent().and_then(|parent| std::fs::read_dir(parent).ok()).into_iter().flatten().flatten();
+    let mut folders = siblings.filter_map(|entry| entry.metadata().ok()).filter(|found| found.is_dir());
+    born.is_some() && folders.any(|folder| folder.created().ok() == born)
+}
+
 fn holds_recent_work(draft: &Draft) -> Result<bool> {
     let generation = draft.generation(&draft.current()?);
     let is_work = |path: &PathBuf| !path.ends_with(".git") || path.join("objects").exists();

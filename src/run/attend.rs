@@ -7,7 +7,7 @@ use anyhow::Result;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, killpg, raise};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd::{getpgrp, getpid};
 
 use super::protocol::Request;
@@ -32,9 +32,7 @@ impl Session {
     /// Runs a command on `stdio`, passing this process's signals on. Call it from the only thread.
     pub fn attend(&self, invocation: Invocation, mut stdio: Stdio, notify: &mut dyn FnMut(&Notice)) -> Result<Outcome> {
         self.notices.iter().for_each(&mut *notify);
-        // Under `nohup`, or in a script's background job, the bare command would ignore some too.
-        let is_heard = |signal: &Signal| !sys::is_ignored(*signal);
-        let passed: SigSet = TO_GROUP.into_iter().chain(TO_PROCESS).chain(ABOUT_TERMINAL).filter(is_heard).collect();
+        let passed: SigSet = TO_GROUP.into_iter().chain(TO_PROCESS).chain(ABOUT_TERMINAL).collect();
         let before = passed.thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
         let signals = SignalFd::with_flags(&passed, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
         let guest_ends = stdio.take_guest_ends();
@@ -49,7 +47,7 @@ impl Session {
                 Err(error) => return Err(error.into()),
             }
             let [has_reply, has_signal] = fds.map(|fd| fd.any().unwrap_or(true));
-            if has_signal && let Some(info) = signals.read_signal()? {
+            if has_signal && let Some(info) = signals.read_signal()?.filter(is_meant) {
                 let signal = Signal::try_from(info.ssi_signo as i32)?;
                 wants_suspending |= signal == Signal::SIGTSTP;
                 was_interrupted |= signal == Signal::SIGINT && info.ssi_code == libc::SI_KERNEL;
@@ -83,6 +81,12 @@ impl Session {
             self.signal(signal as i32, !TO_PROCESS.contains(&signal));
         }
     }
+}
+
+/// A command under `nohup` ignores a hangup, and a script's background job ignores the terminal's keys.
+fn is_meant(info: &siginfo) -> bool {
+    let is_ambient = info.ssi_code == libc::SI_KERNEL || info.ssi_signo == Signal::SIGHUP as u32;
+    !(is_ambient && Signal::try_from(info.ssi_signo as i32).is_ok_and(sys::is_ignored))
 }
 
 /// Stops as Ctrl-Z would have, and returns when continued.

@@ -5,7 +5,6 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::path::PathBuf;
 
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 
 /// The name under which the kernel finds an open descriptor's inode.
@@ -14,9 +13,8 @@ pub fn fd_path(fd: &impl AsFd) -> PathBuf {
 }
 
 pub fn set_nonblocking(fd: &impl AsFd, on: bool) -> io::Result<()> {
-    let mut flags = OFlag::from_bits_retain(fcntl(fd, FcntlArg::F_GETFL)?);
-    flags.set(OFlag::O_NONBLOCK, on);
-    fcntl(fd, FcntlArg::F_SETFL(flags))?;
+    // SAFETY: FIONBIO reads one int. It is one call where `fcntl` needs two.
+    Errno::result(unsafe { libc::ioctl(fd.as_fd().as_raw_fd(), libc::FIONBIO, &libc::c_int::from(on)) })?;
     Ok(())
 }
 

@@ -97,7 +97,6 @@ impl Flags {
     }
 
     /// Arguments that mean the same to another `sandbox` process, in whichever folder it starts.
-    #[allow(dead_code)]
     pub fn to_args(&self) -> Vec<String> {
         let folder = std::env::current_dir().unwrap_or_default();
         let anchors = Anchors { folder: &folder, home: Path::new("~") };

@@ -74,6 +74,11 @@ impl Filter {
             }
             (State::Dropping, _) | (State::Command, ..0x20) => return,
             (_, ..0x20) => return out.push(byte),
+            // The sequence is broken, and the character must stay whole.
+            (State::Escape | State::Control, 0x80..) => {
+                out.push(byte);
+                State::Text
+            }
             _ if self.held.len() == LONGEST => State::Dropping,
             (state, _) => {
                 self.held.push(byte);
@@ -94,7 +99,7 @@ impl Filter {
             (State::Escape, b"P" | b"X" | b"^" | b"_" | b"k") => return State::Dropping,
             (State::Escape, [.., 0x20..=0x2f]) => return State::Escape,
             // The end of a string, which went with its string.
-            (State::Escape, b"\\") | (_, [.., 0x7f..=0xff]) => false,
+            (State::Escape, b"\\") | (_, [.., 0x7f]) => false,
             // Printing.
             (State::Control, [.., b'i']) => false,
             // Of the window operations, only size reports and the stack of titles.

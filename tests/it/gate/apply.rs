@@ -211,10 +211,10 @@ fn a_draft_of_an_unknown_format_is_refused_and_kept() {
 }
 
 #[test]
-fn gc_removes_only_the_drafts_of_checkouts_that_are_long_gone() {
+fn gc_keeps_the_draft_of_a_renamed_checkout_for_a_month() {
     let world = World::new();
     world.guest("echo a > a").ok();
-    world.host("mkdir ../other; sandbox -C ../other run -- touch b; rmdir ../other").ok();
+    world.host("mkdir ../other; sandbox -C ../other run -- touch b; mv ../other ../renamed").ok();
     let drafts = || std::fs::read_dir(world.state().join("drafts")).unwrap().count();
     world.verb("gc").ok();
     world.host("touch -d '40 days ago' ~/.local/state/sandbox/drafts/*/generations/*").ok();
