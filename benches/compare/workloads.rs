@@ -24,7 +24,9 @@ pub fn files(top: &str, count: usize) -> String {
 }
 
 fn npm_project(packages: &str) -> String {
-    format!("echo '{{}}' > package.json; npm install --ignore-scripts {packages} >&2")
+    format!(
+        "echo '{{}}' > package.json; npm install --ignore-scripts --prefer-offline --omit-lockfile-registry-resolved=false {packages} >&2"
+    )
 }
 
 fn node_tests(count: usize) -> String {
@@ -33,7 +35,7 @@ fn node_tests(count: usize) -> String {
         for (let n = 0; n < 20; n++) it('serves ' + n, () => request(app).get('/' + n).expect({ n: String(n) }));"#;
     format!(
         "{}; mkdir test; for n in $(seq {count}); do echo \"{test}\" > test/$n.js; done",
-        npm_project("express@5 mocha@10 supertest@7")
+        npm_project("express@5 mocha@11 supertest@6")
     )
 }
 
@@ -75,7 +77,7 @@ pub fn all() -> Vec<Workload> {
         burst: 1,
     };
     let install = "npm ci --offline --ignore-scripts --no-audit --logs-max=0";
-    let many = "express@5 mocha@10 eslint@8 jest@29 webpack@5 @babel/preset-env@7 typescript@5";
+    let many = "express@5 mocha@11 eslint@8 supertest@6";
     let python = "/usr/bin/python3 -m unittest -q";
     let (cargo, make) = ("rm -rf target; cargo test --offline -q --lib", "rm -rf out; mkdir out; make -s -j2");
     let read = "grep -rc needle files > /dev/null || true";
@@ -83,7 +85,7 @@ pub fn all() -> Vec<Workload> {
         work("start", files("files", 500), "true", 15),
         Workload { burst: 10, ..work("start, back to back", files("files", 500), "true", 1) },
         work("npm ci, 70 packages", npm_project("express@5"), install, 3),
-        work("npm ci, 700 packages", npm_project(many), install, 1),
+        work("npm ci, 250 packages", npm_project(many), install, 1),
         work("Node, 200 tests", node_tests(10), "node_modules/.bin/mocha -R dot", 3),
         work("Node, 2,000 tests", node_tests(100), "node_modules/.bin/mocha -R dot", 1),
         work("Python, 30 modules", python_tests(30), python, 3),
