@@ -67,7 +67,7 @@ async fn until_idle(meter: &Meter) {
 impl Connection {
     async fn carry(&mut self, mut client: GuestStream, claim: Claim) -> Result<()> {
         match self.judge(&mut client).await.map_err(|error| error.downcast::<Denial>()) {
-            Ok(Verdict::Tunnel(server)) => join_streams(client, server, claim).await,
+            Ok(Verdict::Tunnel(server)) => join_streams(client, server, (claim, self.gateway.tunnels.clone())).await,
             Ok(Verdict::Inspect(greeting, origin)) => {
                 let (client, is_http2) = self.open(client, &greeting).await?;
                 Box::pin(http::forward(client, is_http2, *origin)).await;

@@ -16,6 +16,7 @@ use super::next_hop::{NextHop, NextHops};
 use super::stream::AnyStream;
 use super::tls::Trust;
 use crate::policy::network::{AddressClass, Endpoint, Host, Permit};
+use crate::wire::net::Socket;
 
 const CONNECT: Duration = Duration::from_secs(30);
 /// Behind a company's proxy, outside names often have no answer.
@@ -92,7 +93,7 @@ impl Dialer {
             let Some(hop) = &way.next_hop else {
                 let server = connect(&way.addresses).await?;
                 way.reached.set(server.peer_addr()?.ip()).ok();
-                return Ok(Box::new(server) as AnyStream);
+                return Ok(Box::new(Socket::from_tcp(server)?) as AnyStream);
             };
             let host = way.permit.pinned().map_or_else(|| way.endpoint().host.clone(), Host::from);
             hop.tunnel(self.dial_hop(hop).await?, &Endpoint { host, port: way.endpoint().port }).await
@@ -106,7 +107,7 @@ impl Dialer {
             let found = self.resolve(&hop.host).await?;
             let stream =
                 connect(&found.into_iter().map(|at| SocketAddr::new(at, hop.port)).collect::<Vec<_>>()).await?;
-            let stream: AnyStream = Box::new(stream);
+            let stream: AnyStream = Box::new(Socket::from_tcp(stream)?);
             if hop.is_tls { Ok(self.trust.secure(stream, &hop.host, false).await?.0) } else { anyhow::Ok(stream) }
         };
         timeout(CONNECT, dial).await.map_err(Into::into).flatten().context("cannot reach the host's proxy")
@@ -139,11 +140,7 @@ impl Dialer {
 /// The first to answer. An address that fails at once lets the next start at once.
 async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream> {
     let (first, rest) = addresses.split_first().context("the name has no address")?;
-    let mut attempt = Box::pin(async move {
-        let stream = TcpStream::connect(first).await.with_context(|| format!("cannot connect to {first}"))?;
-        stream.set_nodelay(true)?;
-        Ok(stream)
-    });
+    let mut attempt = Box::pin(async move { TcpStream::connect(first).await.with_context(|| format!("cannot connect to {first}")) });
     if rest.is_empty() {
         return attempt.await;
     }

@@ -32,6 +32,8 @@ pub struct Gateway {
     /// One HTTP/2 connection can hold many requests, and need a connection to the server for each.
     pub requests: Arc<Semaphore>,
     pub upstreams: Arc<Semaphore>,
+    /// Each tunnel holds a clone until all that the guest sent on it has been passed on.
+    pub tunnels: Arc<()>,
     sink: Sink,
 }
 
@@ -55,6 +57,7 @@ impl Gateway {
             roomy: slots(MOST_ROOMY),
             requests: slots(MOST_CONNECTIONS),
             upstreams: slots(MOST_CONNECTIONS),
+            tunnels: Arc::default(),
             sink,
         }
     }

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -19,17 +19,18 @@ use super::gateway::{Gateway, NO_TRAFFIC, event};
 use crate::error::hinted;
 use crate::policy::network::{Denial, Endpoint, Host, NetEvent, Publish};
 use crate::wire::Channel;
-use crate::wire::net::{MOST_CONNECTIONS, ToProxy, ToRelay, join_streams};
+use crate::wire::net::{Framed, LAST_BYTES, MOST_CONNECTIONS, Socket, ToProxy, ToRelay, join_streams};
 
 /// Above a DNS name with every byte escaped.
 const LONGEST_MESSAGE: usize = 2048;
 
-/// How long the end of a run waits for a server to take what the guest had sent.
+/// How long the end of any run waits for connections that are still being made or read.
 const LINGER: Duration = Duration::from_millis(500);
 
 pub struct Proxy {
     socket: OwnedFd,
     thread: JoinHandle<()>,
+    gateway: Arc<Gateway>,
     env: Vec<(String, String)>,
 }
 
@@ -41,20 +42,29 @@ impl Proxy {
         env: Vec<(String, String)>,
     ) -> Result<Self> {
         let published = ports.iter().map(|publish| Ok((bind(publish)?, publish.guest))).collect::<Result<_>>()?;
+        let gateway = Arc::new(gateway);
         let server = Arc::new(Server {
             relay: Channel::new(socket.try_clone()?).with_limit(LONGEST_MESSAGE),
             turn_to_send: Mutex::default(),
-            gateway: Arc::new(gateway),
+            gateway: gateway.clone(),
             slots: Arc::new(Semaphore::new(MOST_CONNECTIONS)),
             sending: Arc::default(),
         });
         let thread = thread::Builder::new().name("proxy".into()).spawn(move || server.run(published))?;
-        Ok(Self { socket, thread, env })
+        Ok(Self { socket, thread, gateway, env })
     }
 
     /// Placeholders, CA files and registry settings. These win over any other variable of the guest.
     pub fn guest_env(&self) -> Vec<(String, String)> {
         self.env.clone()
+    }
+
+    /// Waits for slow receivers to take what the guest has sent. Call it while the relay still runs.
+    pub fn flush(&self) {
+        let started = Instant::now();
+        while Arc::strong_count(&self.gateway.tunnels) > 1 && started.elapsed() < LAST_BYTES {
+            thread::sleep(Duration::from_millis(1));
+        }
     }
 
     /// For when the guest is dead. Every event has been delivered when it returns.
@@ -175,12 +185,12 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
-            client.set_nodelay(true).ok();
+            let Ok(client) = Socket::from_tcp(client) else { continue };
             let Ok(slot) = self.slots.clone().try_acquire_owned() else { continue };
             let Some(guest) = self.open(&ToRelay::Inbound { port }) else { continue };
-            let claim = self.sending.clone().try_read_owned().ok();
+            let claim = (self.sending.clone().try_read_owned().ok(), self.gateway.tunnels.clone());
             tokio::spawn(async move {
-                join_streams(guest, client, claim).await;
+                join_streams(Framed::new(guest), client, claim).await;
                 drop(slot);
             });
         }

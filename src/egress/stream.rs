@@ -10,6 +10,8 @@ use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::UnixStream;
 
+use crate::wire::net::Framed;
+
 pub trait Duplex: AsyncRead + AsyncWrite + Unpin + Send {}
 
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Duplex for T {}
@@ -30,14 +32,14 @@ impl Meter {
 }
 
 pub struct GuestStream {
-    socket: UnixStream,
+    socket: Framed<UnixStream>,
     peeked: BytesMut,
     meter: Arc<Meter>,
 }
 
 impl GuestStream {
     pub fn new(socket: UnixStream, meter: Arc<Meter>) -> Self {
-        Self { socket, peeked: BytesMut::new(), meter }
+        Self { socket: Framed::new(socket), peeked: BytesMut::new(), meter }
     }
 
     /// What has arrived, and will still be read.

@@ -154,7 +154,7 @@ impl Init {
         for job in &mut self.jobs {
             let may_close = self.alone || !job.last;
             if let Some(status) = job.advance(may_close) {
-                job.last.then(net::settle);
+                job.last.then(|| net::settle(status == 0));
                 let is_full = |folder| statvfs(folder).is_ok_and(|folder| folder.blocks_available() == 0);
                 let temporary_is_full = status != 0 && ["/tmp", "/var/tmp", "/dev/shm"].into_iter().any(is_full);
                 let exit = Exit { status, ended_others: self.sweep == Sweep::Done, temporary_is_full };

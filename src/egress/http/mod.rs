@@ -54,6 +54,7 @@ pub async fn forward(client: AnyStream, is_http2: bool, origin: Origin) {
     let origin = Arc::new(origin);
     serve(client, is_http2, origin.room, true, |request| exchange::exchange(origin.clone(), request)).await;
     origin.carry_upgrade().await;
+    origin.close().await;
 }
 
 /// Answers with a 403.

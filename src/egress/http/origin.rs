@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use bstr::join;
@@ -202,6 +203,16 @@ impl Origin {
             }
         }
         Ok(())
+    }
+
+    /// Lets the idle connections to the server end cleanly. Dropping them would reset them.
+    pub(super) async fn close(&self) {
+        let mut drivers = std::mem::take(&mut *self.drivers.lock().unwrap_or_else(PoisonError::into_inner));
+        let close = async {
+            *self.pool.lock().await = Pool::default();
+            while drivers.join_next().await.is_some() {}
+        };
+        tokio::time::timeout(Duration::from_millis(100), close).await.ok();
     }
 
     /// Keeps what follows a `101` for when the HTTP has ended.

@@ -2,7 +2,6 @@
 
 mod dead_end;
 mod dns;
-mod socket;
 mod stack;
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -20,11 +19,10 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Mutex, OwnedRwLockReadGuard, RwLock};
 
 use crate::wire::Channel;
-use crate::wire::net::{ToProxy, ToRelay, join_streams};
-use socket::Socket;
+use crate::wire::net::{Framed, LAST_BYTES, Socket, ToProxy, ToRelay, join_streams};
 pub use stack::{Sockets, open};
 
-/// How long the end of a run waits for bytes that the host is slow to take.
+/// How long the end of a failed or interrupted run waits for bytes that the host is slow to take.
 const SETTLE: Duration = Duration::from_secs(1);
 
 /// The stack forgets a reused address pair after two idle minutes. A probe keeps it in mind.
@@ -42,7 +40,7 @@ struct Relay {
     next_outbound: Mutex<UnboundedReceiver<Option<Socket>>>,
     /// Held for reading by each connection that has more to send.
     sending: Arc<RwLock<()>>,
-    /// Whether a client could have connected.
+    /// Whether there could be a connection.
     is_in_use: AtomicBool,
 }
 
@@ -77,7 +75,7 @@ pub fn start(socket: OwnedFd, sockets: Sockets) -> Result<()> {
 }
 
 /// Waits until what commands that have ended wrote to their connections has reached the host.
-pub fn settle() {
+pub fn settle(has_succeeded: bool) {
     let Some(relay) = RELAY.get().filter(|relay| relay.is_in_use.load(Ordering::Relaxed)) else { return };
     let (done, wait) = mpsc::channel();
     relay.runtime.spawn(async move {
@@ -87,7 +85,7 @@ pub fn settle() {
         drop(relay.sending.write().await);
         done.send(()).ok();
     });
-    wait.recv_timeout(SETTLE).ok();
+    wait.recv_timeout(if has_succeeded { LAST_BYTES } else { SETTLE }).ok();
 }
 
 impl Relay {
@@ -123,7 +121,7 @@ impl Relay {
         setsockopt(&client, sockopt::TcpKeepIdle, &KEEPALIVE_SECONDS).ok();
         setsockopt(&client, sockopt::KeepAlive, &true).ok();
         if let (Ok(client), Some(proxy)) = (Socket::from_tcp(client), proxy) {
-            join_streams(client, proxy, claim).await;
+            join_streams(client, Framed::new(proxy), claim).await;
         }
     }
 
@@ -140,6 +138,7 @@ impl Relay {
     fn obey_host(&self) {
         let _inside = self.runtime.enter();
         while let Ok(Some((message, mut fds))) = self.host.receive_with() {
+            self.is_in_use.store(true, Ordering::Relaxed);
             let proxy = fds.pop().and_then(|fd| Socket::from_host(fd).ok());
             match message {
                 ToRelay::Outbound => drop(self.outbound.send(proxy)),
@@ -155,6 +154,6 @@ async fn deliver(proxy: Socket, port: u16, claim: Option<OwnedRwLockReadGuard<()
     if let Ok(server) =
         TcpStream::connect(&loopback.map(|address| SocketAddr::new(address, port))[..]).await.and_then(Socket::from_tcp)
     {
-        join_streams(server, proxy, claim).await;
+        join_streams(server, Framed::new(proxy), claim).await;
     }
 }

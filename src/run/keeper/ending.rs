@@ -76,6 +76,9 @@ impl Server<'_, '_> {
         events: &Receiver<Event>,
         address: Option<&Address>,
     ) -> Result<()> {
+        if end.status == 0 {
+            proxy.flush();
+        }
         if let Some(hit) =
             self.oversight.stop_watching().filter(|_| matches!(end.ending, Ending::Exited | Ending::Crashed(_)))
         {

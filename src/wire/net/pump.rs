@@ -1,13 +1,17 @@
 //! Copying between two streams: fast for a few busy ones, and small for many idle or stalled ones.
 
 use std::future::poll_fn;
-use std::io;
-use std::pin::Pin;
+use std::io::{self, ErrorKind};
+use std::pin::{Pin, pin};
 use std::sync::{Mutex, PoisonError};
 use std::task::{Poll, ready};
 
 use futures_util::FutureExt;
+use futures_util::future::select;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::time::timeout;
+
+use super::LAST_BYTES;
 
 const SMALL: usize = 8 << 10;
 const LARGE: usize = 256 << 10;
@@ -30,20 +34,30 @@ impl Drop for Loan {
     }
 }
 
-/// Copies both ways until each has ended, passing on half-closes. `until_sent` is dropped once all
-/// that `near` wrote has gone out.
+/// How one direction has ended.
+enum End {
+    Clean,
+    SenderFailed,
+    ReceiverGone,
+}
+
+/// Copies both ways until each has ended, passing on half-closes. Only a clean end is passed on as a
+/// shutdown: after any other the streams are just dropped, which resets them.
+///
+/// `until_sent` is dropped once all that `near` wrote has gone out.
 pub async fn join_streams<T>(near: impl AsyncRead + AsyncWrite, far: impl AsyncRead + AsyncWrite, until_sent: T) {
     let ((from_near, to_near), (from_far, to_far)) = (tokio::io::split(near), tokio::io::split(far));
-    tokio::join!(pump(from_near, to_far).map(|()| drop(until_sent)), pump(from_far, to_near));
+    let out = pin!(pump(from_near, to_far).inspect(|_| drop(until_sent)));
+    let back = pin!(pump(from_far, to_near));
+    match select(out, back).await.factor_first() {
+        (End::Clean, other) => _ = other.await,
+        (End::SenderFailed, _) => {}
+        // It may have sent an answer first.
+        (End::ReceiverGone, other) => _ = timeout(LAST_BYTES, other).await,
+    }
 }
 
-/// A failure ends only this direction: a peer that stopped reading may have sent an answer first.
-async fn pump(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
-    copy(&mut from, &mut to).await.ok();
-    to.shutdown().await.ok();
-}
-
-async fn copy(from: &mut (impl AsyncRead + Unpin), to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+async fn pump(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) -> End {
     let mut small = Vec::new();
     loop {
         // A large buffer is held only while it has bytes in it.
@@ -54,10 +68,17 @@ async fn copy(from: &mut (impl AsyncRead + Unpin), to: &mut (impl AsyncWrite + U
             let count = buffer.filled().len();
             Poll::Ready(io::Result::Ok((large, count)))
         });
-        let (mut large, count @ 1..) = read.await? else { return Ok(()) };
-        to.write_all(&space(&mut large, &mut small)[..count]).await?;
-        to.flush().await?;
+        let (mut large, count) = match read.await {
+            Ok((large, count @ 1..)) => (large, count),
+            // TLS gives that kind for a peer that has closed without its farewell, as many do.
+            Err(error) if error.kind() != ErrorKind::UnexpectedEof => return End::SenderFailed,
+            _ => break,
+        };
+        if to.write_all(&space(&mut large, &mut small)[..count]).await.is_err() || to.flush().await.is_err() {
+            return End::ReceiverGone;
+        }
     }
+    to.shutdown().await.map_or(End::ReceiverGone, |()| End::Clean)
 }
 
 fn space<'a>(large: &'a mut Option<Loan>, small: &'a mut Vec<u8>) -> &'a mut [u8] {

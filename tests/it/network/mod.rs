@@ -1,6 +1,7 @@
 //! The network, tried against servers of our own on loopback.
 
 mod clients;
+mod endings;
 mod island;
 mod presets;
 mod refusals;

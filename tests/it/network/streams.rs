@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -39,19 +39,6 @@ print(lines.read(), end='')\""
         );
         assert_eq!(World::new().net(&[&format!("--allow={host}:{port}")], &script).ok(), "ready\n5000000\n");
     }
-}
-
-#[test]
-fn what_a_command_writes_just_before_it_exits_still_arrives() {
-    let received = Arc::new(Mutex::new(None));
-    let count = received.clone();
-    let port = server::tcp("127.0.0.1:0", move |mut client| {
-        *count.lock().unwrap() = std::io::copy(&mut client, &mut std::io::sink()).ok();
-    });
-    let script = format!("exec bash -c 'exec head -c 3000000 /dev/zero >/dev/tcp/ok.test/{port}'");
-    World::new().net(&[&format!("--allow=ok.test:{port}")], &script).ok();
-    eventually("the connection ends", || received.lock().unwrap().is_some());
-    assert_eq!(*received.lock().unwrap(), Some(3_000_000));
 }
 
 #[test]
@@ -129,7 +116,7 @@ fn two_thousand_connections_work_at_once_and_those_past_the_limit_are_refused() 
     let server = Server::hello();
     let script = format!(
         "python3 -c \"
-import resource, socket
+import resource, select, socket
 resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
 address = socket.gethostbyname('ok.test'), {}
 def works(one):
@@ -139,7 +126,9 @@ def works(one):
     except OSError:
         return False
 held = [socket.create_connection(address) for _ in range(2060)]
-held[-1].recv(1)
+waiting = select.poll()
+waiting.register(held[-1], select.POLLIN)
+waiting.poll()
 print(sum(map(works, held)))\"",
         server.port
     );
