@@ -12,6 +12,7 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::mount::{MsFlags, mount};
 
 use super::git::Objects;
+use super::image_home::home_layers;
 use super::overlay::mount_overlay;
 use super::view::{Access, Entry, Source, TOOLS, View};
 use crate::sys::{self, fd_path};
@@ -47,6 +48,8 @@ pub struct Assembly<'a> {
     /// A tmpfs that only this namespace has.
     stage: &'a Path,
     root: Tree,
+    /// The image's layers, if there is one.
+    image: &'a [PathBuf],
     /// False when the root is kept as an image layer, which must not hold this run's files.
     is_disposable: bool,
     staged: usize,
@@ -56,9 +59,10 @@ pub struct Assembly<'a> {
 }
 
 impl<'a> Assembly<'a> {
-    pub fn begin(view: &'a View, stage: &'a Path, base: Base<'_>) -> Result<Self> {
+    pub fn begin(view: &'a View, stage: &'a Path, base: Base<'a>) -> Result<Self> {
         let root = stage.join("root");
         fs::create_dir(&root)?;
+        let image = if let Base::Image { layers, .. } = base { layers } else { &[] };
         match base {
             Base::Empty => bind(&root, &root)?,
             Base::Image { layers, upper } => {
@@ -71,6 +75,7 @@ impl<'a> Assembly<'a> {
             view,
             stage,
             root: Tree::open(&root)?,
+            image,
             is_disposable: view.user.uid != 0,
             staged: 0,
             known_to_guest: BTreeMap::new(),
@@ -117,15 +122,17 @@ impl<'a> Assembly<'a> {
 
     /// The folder that holds a writable entry's content, ready to be bound into place.
     fn stage_writable(&mut self, entry: &Entry, stores: &Stores<'_>) -> Result<Option<PathBuf>> {
+        let of_image = |within| home_layers(self.image, &self.view.home, within);
         let (store, beneath): (PathBuf, Vec<PathBuf>) = match entry {
             Entry::Private => {
                 let folder = stores.layer.join(self.next_name());
                 fs::create_dir(&folder)?;
                 return Ok(Some(folder));
             }
-            Entry::Home => ("home".into(), Vec::new()),
+            Entry::Home => ("home".into(), of_image(&RelPath::root())?),
             Entry::Cache { store, host } => {
-                (Path::new("home").join(store.as_path()), host.iter().map(|host| host.path.clone()).collect())
+                let beneath = of_image(store)?.into_iter().chain(host.iter().map(|host| host.path.clone()));
+                (Path::new("home").join(store.as_path()), beneath.collect())
             }
             Entry::Checkout(_) => ("tree".into(), stores.beneath.iter().map(|&layer| layer.into()).collect()),
             _ => return Ok(None),

@@ -4,6 +4,7 @@ mod assemble;
 mod copy;
 mod environment;
 pub mod git;
+mod image_home;
 mod overlay;
 mod survey;
 mod toolchains;

@@ -42,6 +42,25 @@ fn the_image_is_read_only_and_shows_no_host_toolchain() {
 }
 
 #[test]
+fn the_guests_home_starts_with_what_the_image_has_in_its_own() {
+    as_each_user(|world| {
+        let own = format!("{}/own", &world.home.to_str().unwrap()[1..]);
+        let files = ["root/.nvm/old", "root/.rustup/gone", "root/.rustup/kept", "root/.cargo/registry/image", &own];
+        let lower = files.iter().fold(Layer::busybox(), |layer, name| layer.file(name, "image"));
+        let upper = Layer::default().file("root/.rustup/.wh.gone", "").file("root/.nvm/.wh..wh..opq", "");
+        let mut layout = Layout::new(world);
+        let image = layout.add("x", &[lower.clone(), upper]);
+        world.write("../.cargo/registry/host", "");
+        let list = "cd; echo $(find own .nvm .rustup .cargo -type f 2>/dev/null | sort)";
+        let seen = world.guest_with(&["--image", &image], &format!("{list}; echo changed > .rustup/kept")).ok();
+        assert_eq!(seen, ".cargo/registry/host .cargo/registry/image .rustup/kept own\n");
+        assert_eq!(world.guest_with(&["--image", &image], "cat ~/.rustup/kept").ok(), "image");
+        let emptied = layout.add("emptied", &[lower, Layer::default().file(".wh.root", "")]);
+        assert_eq!(world.guest_with(&["--image", &emptied], list).ok(), ".cargo/registry/host own\n");
+    });
+}
+
+#[test]
 fn layers_stack_as_the_specification_says() {
     as_each_user(|world| {
         let files = ["gone", "kept", "opaque/old", "remade/old", "late/old", "to-file/old", "to-dir", "target"];
