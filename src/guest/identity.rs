@@ -61,7 +61,6 @@ pub fn give_up_privileges(boot: &Boot) -> Result<()> {
         }
     }
     setrlimit(Resource::RLIMIT_NPROC, boot.max_processes, boot.max_processes)?;
-    setrlimit(Resource::RLIMIT_FSIZE, boot.max_file_size, boot.max_file_size)?;
     // Commands share init's uid. This keeps them from its memory and its descriptors.
     prctl::set_dumpable(false)?;
     sys::answer_system_calls(answers).context("cannot forbid new namespaces")

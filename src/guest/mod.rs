@@ -18,7 +18,6 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::statvfs::statvfs;
 use nix::unistd::Pid;
 
 use crate::sys;
@@ -155,9 +154,7 @@ impl Init {
             let may_close = self.alone || !job.last;
             if let Some(status) = job.advance(may_close) {
                 job.last.then(|| net::settle(status == 0));
-                let is_full = |folder| statvfs(folder).is_ok_and(|folder| folder.blocks_available() == 0);
-                let temporary_is_full = status != 0 && ["/tmp", "/var/tmp", "/dev/shm"].into_iter().any(is_full);
-                let exit = Exit { status, ended_others: self.sweep == Sweep::Done, temporary_is_full };
+                let exit = Exit { status, ended_others: self.sweep == Sweep::Done };
                 self.host.send(&FromInit::Exited { id: job.id, exit })?;
             }
         }

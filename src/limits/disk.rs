@@ -73,12 +73,13 @@ pub struct Disk {
     /// The layer comes first.
     places: Vec<Place>,
     excused: Arc<AtomicU64>,
+    limit: u64,
     /// Seconds and nanoseconds, by the clock that stamps files.
     started: (i64, i64),
 }
 
 impl Disk {
-    pub fn open(writable: &Writable) -> Result<Self> {
+    pub fn open(writable: &Writable, limit: u64) -> Result<Self> {
         let place = |path: &PathBuf| -> Result<Place> {
             let root = nix::fcntl::open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
             let root = File::from(root.with_context(|| format!("cannot watch {}", path.display()))?);
@@ -86,7 +87,7 @@ impl Disk {
         };
         let places = [&writable.layer].into_iter().chain(&writable.shared).map(place).collect::<Result<_>>()?;
         let now = clock_gettime(ClockId::CLOCK_REALTIME_COARSE)?;
-        Ok(Self { places, excused: writable.excused.clone(), started: (now.tv_sec(), now.tv_nsec()) })
+        Ok(Self { places, excused: writable.excused.clone(), limit, started: (now.tv_sec(), now.tv_nsec()) })
     }
 
     /// The room in each place now. Cheap.
@@ -101,47 +102,55 @@ impl Disk {
         each.min_by_key(|(room, reserve)| room.saturating_sub(*reserve)).unwrap_or((u64::MAX, 0))
     }
 
-    pub fn in_layer(&self) -> io::Result<u64> {
-        self.in_layer_with(0)
+    /// For when the guest's processes have ended, and the files that only they held have gone.
+    pub fn in_named_files(&self) -> io::Result<u64> {
+        self.with_shared(self.in_layer_with(0)?)
     }
 
     fn in_layer_with(&self, deleted: u64) -> io::Result<u64> {
-        let all = size_of_tree(&self.places[0].root, |_| true)? + deleted;
+        // Holes take no room, but whatever reads the draft must go through them.
+        let size = |stat: &FileStat| {
+            Some(stat.st_size.unsigned_abs()).filter(|length| *length > self.limit).unwrap_or(taken(stat))
+        };
+        let all = size_of_tree(&self.places[0].root, size)?.saturating_add(deleted);
         Ok(all.saturating_sub(self.excused.load(Ordering::Relaxed)))
     }
 
     /// Everything, deleted files that are still open included.
-    pub fn in_all(&self, processes: &Processes, limit: u64) -> io::Result<u64> {
+    pub fn in_all(&self, processes: &Processes) -> io::Result<u64> {
         let mut seen = HashSet::new();
         let deleted = processes.deleted_files().filter(|file| seen.insert((file.dev(), file.ino())));
         let deleted: u64 = deleted.map(|file| file.blocks() * 512).sum();
-        self.with_shared(self.in_layer_with(deleted)?, limit)
+        self.with_shared(self.in_layer_with(deleted)?)
     }
 
     /// Adds the user's own paths, where only growth counts. They can be huge, so they are walked only when it matters.
-    pub fn with_shared(&self, private: u64, limit: u64) -> io::Result<u64> {
+    fn with_shared(&self, private: u64) -> io::Result<u64> {
         let shared = &self.places[1..];
         let growth: Vec<u64> =
             shared.iter().map(|place| Room::of(&place.root).lost_since(place.room_at_start)).collect();
         let (room, reserve) = self.tightest(&self.rooms());
-        if growth.iter().fold(private, |sum, more| sum.saturating_add(*more)) < limit && room >= reserve {
+        if growth.iter().fold(private, |sum, more| sum.saturating_add(*more)) < self.limit && room >= reserve {
             return Ok(private);
         }
-        let is_touched = |stat: &FileStat| (stat.st_ctime, stat.st_ctime_nsec) >= self.started;
-        shared
-            .iter()
-            .zip(growth)
-            .try_fold(private, |sum, (place, growth)| Ok(sum + size_of_tree(&place.root, is_touched)?.min(growth)))
+        let if_touched =
+            |stat: &FileStat| if (stat.st_ctime, stat.st_ctime_nsec) >= self.started { taken(stat) } else { 0 };
+        shared.iter().zip(growth).try_fold(private, |sum, (place, growth)| {
+            Ok(sum.saturating_add(size_of_tree(&place.root, if_touched)?.min(growth)))
+        })
     }
 }
 
-/// The disk taken by the entries beneath `root` that `counts`, while the guest changes them.
+fn taken(stat: &FileStat) -> u64 {
+    (stat.st_blocks.unsigned_abs() * 512).max(ENTRY)
+}
+
+/// The sum of the `size` of each entry beneath `root`, while the guest changes them.
 ///
 /// It goes by descriptor, so no depth is too great and no link is followed.
-fn size_of_tree(root: &File, counts: impl Fn(&FileStat) -> bool) -> io::Result<u64> {
+fn size_of_tree(root: &File, size: impl Fn(&FileStat) -> u64) -> io::Result<u64> {
     let top = fstat(root)?;
     let is_folder = |stat: &FileStat| stat.st_mode & libc::S_IFMT == libc::S_IFDIR;
-    let size = |stat: &FileStat| if counts(stat) { (stat.st_blocks.unsigned_abs() * 512).max(ENTRY) } else { 0 };
     if !is_folder(&top) {
         return Ok(size(&top));
     }
@@ -171,7 +180,7 @@ fn size_of_tree(root: &File, counts: impl Fn(&FileStat) -> bool) -> io::Result<u
                 pending.push((folder.clone(), name.into()));
             }
             if is_folder(&stat) || stat.st_nlink < 2 || linked.insert(stat.st_ino) {
-                total += size(&stat);
+                total = size(&stat).saturating_add(total);
             }
         }
     }

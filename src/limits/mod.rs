@@ -39,16 +39,6 @@ pub fn max_processes(limits: &Limits) -> u64 {
     limits.pids + INIT_TASKS
 }
 
-/// The guest's `RLIMIT_FSIZE`. It stops a single file between two samples of the watchdog.
-pub fn max_file_size(limits: &Limits) -> u64 {
-    limits.disk
-}
-
-/// The size of each of the guest's in-memory folders.
-pub fn temporary_size(limits: &Limits) -> u64 {
-    limits.disk.min(limits.memory / 2)
-}
-
 /// All that the host's kernel holds around one sandbox.
 pub struct Cage {
     limits: Limits,

@@ -70,8 +70,8 @@ impl Watchdog {
     /// `on_hit` is called at most once, from another thread, and must end the sandbox.
     pub fn start(self, writable: &Writable, on_hit: impl Fn(Hit) + Send + Sync + 'static) -> Result<Watch> {
         let shared = Arc::new(Shared {
+            disk: Disk::open(writable, self.limits.disk)?,
             sandbox: self,
-            disk: Disk::open(writable)?,
             on_hit: Box::new(on_hit),
             over: AtomicBool::new(false),
             hit: OnceLock::new(),
@@ -100,18 +100,14 @@ impl Watch {
     pub fn finish(self) -> Outcome {
         let shared = &self.0;
         shared.over.store(true, Relaxed);
-        let Watchdog { limits, processes, .. } = &shared.sandbox;
-        let disk_bytes =
-            shared.disk.in_layer().and_then(|used| shared.disk.with_shared(used, limits.disk)).unwrap_or(0);
+        let disk_bytes = shared.disk.in_named_files().unwrap_or(0);
         shared.sample_cpu();
         let usage = Usage {
             cpu_seconds: shared.cpu_millis.load(Relaxed) as f64 / 1000.0,
-            peak_memory_bytes: shared.peak_memory.load(Relaxed).max(processes.resident()),
+            peak_memory_bytes: shared.peak_memory.load(Relaxed).max(shared.sandbox.processes.resident()),
             disk_bytes,
         };
-        let hit = shared.hit.get().cloned();
-        let hit =
-            hit.or_else(|| shared.sandbox.was_killed_for_memory().then_some(Hit::Memory { bytes: limits.memory }));
+        let hit = shared.hit.get().cloned().or_else(|| shared.judge_memory(usage.peak_memory_bytes));
         Outcome { usage, hit: hit.or_else(|| shared.judge_disk(disk_bytes)) }
     }
 }
@@ -152,8 +148,8 @@ impl Shared {
         loop {
             let used = processes.resident() + page_tables;
             self.peak_memory.fetch_max(used, Relaxed);
-            if used > limits.memory || self.sandbox.was_killed_for_memory() {
-                return Some(Hit::Memory { bytes: limits.memory });
+            if let Some(hit) = self.judge_memory(used) {
+                return Some(hit);
             }
             let headroom = limits.memory - used;
             let safe = Duration::from_secs_f64(headroom as f64 / FASTEST_MAPPING);
@@ -182,7 +178,7 @@ impl Shared {
             let is_urgent = at_most >= limits.disk || (room < reserve && at_most >= reserve);
             // Someone else's deletions can hide the guest's writes from the bound.
             if (is_urgent && walk.is_due(Duration::ZERO, 1)) || walk.is_due(Duration::from_secs(2), 200) {
-                at_most = match walk.run(|| self.disk.in_all(processes, limits.disk)) {
+                at_most = match walk.run(|| self.disk.in_all(processes)) {
                     Ok(used) => used,
                     Err(error) => return Some(Hit::Uncounted { cause: error.to_string() }),
                 };
@@ -191,6 +187,11 @@ impl Shared {
                 }
             }
         }
+    }
+
+    fn judge_memory(&self, used: u64) -> Option<Hit> {
+        let bytes = self.sandbox.limits.memory;
+        (used > bytes || self.sandbox.was_killed_for_memory()).then_some(Hit::Memory { bytes })
     }
 
     fn judge_disk(&self, used: u64) -> Option<Hit> {

@@ -56,10 +56,6 @@ pub enum Hit {
     Disk {
         bytes: u64,
     },
-    /// A temporary folder, which lives in memory, is full.
-    Temporary {
-        bytes: u64,
-    },
     /// The host's disk was about to fill, below the limit.
     HostDisk {
         free_bytes: u64,
@@ -78,16 +74,16 @@ impl fmt::Display for Hit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Memory { bytes } => {
-                write!(f, "reached the memory limit of {}; raise it with --memory", show_size(*bytes))
+                write!(
+                    f,
+                    "reached the memory limit of {}, files in /tmp included; raise it with --memory",
+                    show_size(*bytes)
+                )
             }
             Self::Pids { count } => {
                 write!(f, "reached the limit of {count} processes and threads; raise it with --pids")
             }
             Self::Disk { bytes } => write!(f, "reached the disk limit of {}; raise it with --disk", show_size(*bytes)),
-            Self::Temporary { bytes } => {
-                let size = show_size(*bytes);
-                write!(f, "a temporary folder is full at {size}, the lower of --disk and half of --memory; raise that")
-            }
             Self::HostDisk { free_bytes } => {
                 let free = show_size(*free_bytes);
                 write!(f, "this machine's disk is nearly full ({free} free); make room, perhaps with `sandbox gc`")

@@ -54,8 +54,6 @@ pub enum FromInit {
 pub struct Exit {
     pub status: u8,
     pub ended_others: bool,
-    /// Looked at only when the command has failed. The host cannot see the guest's memory.
-    pub temporary_is_full: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,7 +61,6 @@ pub struct Boot {
     pub uid: u32,
     pub gid: u32,
     pub max_processes: u64,
-    pub max_file_size: u64,
     /// Links that init makes in the guest's memory, each with its target.
     pub links: Vec<(PathBuf, PathBuf)>,
     pub net: super::net::Config,

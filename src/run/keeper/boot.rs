@@ -71,7 +71,6 @@ impl<'a> Sandbox<'a> {
             uid: user.uid,
             gid: user.gid,
             max_processes: limits::max_processes(limits),
-            max_file_size: limits::max_file_size(limits),
             links: plan.view.links_in_memory(),
             net: network.guest_config(),
         };
@@ -154,13 +153,7 @@ fn write_config(plan: &Plan, stage: &Path, mounts: Vec<(PathBuf, Access)>) -> Re
     });
     let mounts: Vec<_> = mounts.collect();
     let process = Process::Init { argv: plan.view.init_argv(), runsc: &plan.runsc };
-    let config = bundle::config(
-        &root,
-        plan.checkout().is_some(),
-        process,
-        &mounts,
-        limits::temporary_size(&plan.policy.limits),
-    )?;
+    let config = bundle::config(&root, plan.checkout().is_some(), process, &mounts, plan.policy.limits.memory)?;
     fs::write(stage.join("config.json"), serde_json::to_vec(&config)?)?;
     Ok(())
 }

@@ -12,7 +12,6 @@ use super::workspace::Workspace;
 use crate::draft::Changes;
 use crate::egress::Proxy;
 use crate::error::Failure;
-use crate::limits;
 use crate::policy::{Hit, WriteMode};
 use crate::run::live::Address;
 use crate::run::protocol::CALLERS_EXIT;
@@ -20,7 +19,6 @@ use crate::run::{Ending, Outcome, Reply, Tenure};
 use crate::wire::control::Exit;
 
 const KILLED: u8 = 128 + Signal::SIGKILL as u8;
-const FILE_TOO_LARGE: u8 = 128 + Signal::SIGXFSZ as u8;
 const TIMED_OUT: u8 = 124;
 
 pub struct End {
@@ -41,14 +39,10 @@ impl End {
 impl Server<'_, '_> {
     /// The sandbox's end, if this command was its only one.
     pub(super) fn on_exit(&mut self, id: CallerId, exit: Exit) -> Option<End> {
-        let (running, limits) = (self.running.get(&id)?, &self.sandbox.plan.policy.limits);
+        let running = self.running.get(&id)?;
         let with = |ending| End { ending, status: exit.status, ended_others: exit.ended_others, is_orderly: true };
         let end = match running.timeout_hit().filter(|_| running.stage != Stage::InTime) {
             Some(hit) => End { status: TIMED_OUT, ..with(Ending::Limit(hit)) },
-            None if exit.temporary_is_full => {
-                with(Ending::Limit(Hit::Temporary { bytes: limits::temporary_size(limits) }))
-            }
-            None if exit.status == FILE_TOO_LARGE => with(Ending::Limit(Hit::Disk { bytes: limits.disk })),
             None => with(Ending::Exited),
         };
         self.oversight.record(|trail| trail.command_exit(running.number, end.status));

@@ -1,7 +1,15 @@
 //! Disk: all that the guest can write.
 
+use std::fs::File;
+use std::io::{ErrorKind, Read, Write};
+use std::net::TcpListener;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use sandbox::checkout::Checkout;
+
 use super::{assert_ended_by, reported};
-use crate::support::{Finish, World, as_each_user, is_root};
+use crate::support::{Finish, Live, World, as_each_user, eventually, is_root};
 
 /// Writes `files` files of 4 MiB.
 fn fill(folder: &str, files: u32) -> String {
@@ -40,11 +48,48 @@ fn one_huge_file_many_empty_ones_and_deleted_ones_all_count() {
 }
 
 #[test]
-fn a_full_temporary_folder_names_the_flag() {
-    as_each_user(|world| {
-        world.guest_with(&["--disk", "30m"], &fill("/tmp", 5)).ok();
-        world.guest_with(&["--disk", "30m"], &fill("/tmp", 25)).fails().says("--disk");
-    });
+fn the_limit_is_told_by_what_was_written_and_never_by_the_exit_status() {
+    let world = World::new();
+    for script in ["exit 153", "ulimit -f 1; exec head -c 1M /dev/zero > small"] {
+        let (done, report) = reported(&world, &["--disk", "8m"], script);
+        assert!(!done.exits(153).stderr.contains("limit"));
+        assert_eq!(report["ended"], "exit");
+    }
+    world.guest_with(&["--disk", "8m"], "truncate -s 7M a b; truncate -s 1G /tmp/holes").ok();
+    world.guest_with(&["--disk", "8m"], "truncate -s 1G holes").exits(137).says("--disk");
+}
+
+#[test]
+fn a_limit_ends_the_guest_while_a_checkpoint_is_under_way() {
+    let (world, witness) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let port = witness.local_addr().unwrap().port();
+    world
+        .sandbox(["start", "dev", "--disk=8m", "--idle-timeout=60s", &format!("--allow=localhost:{port}")])
+        .done()
+        .ok();
+    let mut shell = Live::start(&mut world.sandbox(["exec", "dev", "--", "bash"]));
+    shell.ask(&format!("echo kept > before; exec 3<>/dev/tcp/127.0.0.1/{port}"));
+    let (mut lifeline, _) = witness.accept().unwrap();
+    lifeline.set_read_timeout(Some(Duration::from_secs(40))).unwrap();
+
+    // The checkpoint lasts for as long as the draft's lock is held here.
+    let checkout = Checkout::find(&world.checkout, &world.dirs()).unwrap();
+    let draft = File::open(world.state().join("drafts").join(checkout.id())).unwrap();
+    draft.lock().unwrap();
+    let dirs = world.dirs();
+    let checkpoint = std::thread::spawn(move || sandbox::run::live::checkpoint(&dirs, &checkout));
+    let inode = format!(":{} ", draft.metadata().unwrap().ino());
+    let is_waiting = |line: &str| line.contains("->") && line.contains(&inode);
+    eventually("the checkpoint starts", || world.read("/proc/locks").lines().any(is_waiting));
+    assert_eq!(shell.ask("head -c 1M /dev/zero > small; sleep 0.2; echo alive"), "alive");
+    writeln!(shell.child.stdin.as_ref().unwrap(), "{}", fill("build", 5)).unwrap();
+    assert_eq!(lifeline.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+    assert!(!checkpoint.is_finished());
+
+    drop(draft);
+    checkpoint.join().unwrap().unwrap();
+    assert_eq!(shell.end(), 137);
+    assert_eq!(world.guest("cat before").ok(), "kept\n");
 }
 
 #[test]

@@ -24,8 +24,9 @@ fn memory_is_counted_across_processes_pipes_and_temporary_files() {
     let spread = format!("for n in 1 2 3 4 5 6 7 8; do {}' -e ';sleep 9' & done", allocate(60).trim_end_matches('\''));
     let pipes = "perl -e 'for (1..400) { pipe my $r, my $w or die; fcntl $w, 1031, 1 << 20 or die; \
         syswrite $w, \"x\" x (1 << 20); push @kept, $r, $w } sleep 9'";
-    let files = "for folder in /tmp /var/tmp /dev/shm; do head -c 90M /dev/zero > $folder/x; done";
+    let files = "for folder in /tmp /var/tmp /run /dev /dev/shm; do head -c 42M /dev/zero > $folder/x; done";
     as_each_user(|world| {
+        world.guest_with(&["--memory", "200m", "--disk", "8m"], "head -c 120M /dev/zero > /tmp/x").ok();
         for load in [&spread, pipes, files] {
             assert_ended_by(world, "--memory", "200m", &[], load);
         }
