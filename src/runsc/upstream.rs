@@ -59,7 +59,10 @@ fn client_for(url: &str) -> Result<Client> {
 
 async fn published_checksum(client: &Client, url: &str) -> Result<String> {
     const HEX_DIGITS: usize = 2 * digest::SHA512_OUTPUT_LEN;
-    let mut response = client.get(format!("{url}.sha512")).timeout(FIRST_ANSWER).send().await?.error_for_status()?;
+    let hint = format!("check the network and HTTPS_PROXY, name a mirror in {MIRROR}, or use --from apt");
+    let response = client.get(format!("{url}.sha512")).timeout(FIRST_ANSWER).send().await;
+    let mut response =
+        response.and_then(Response::error_for_status).context(hinted("it does not answer with a release", hint))?;
     let mut text = Vec::new();
     while text.len() < HEX_DIGITS
         && let Some(chunk) = response.chunk().await?

@@ -154,6 +154,18 @@ fn a_broken_copy_is_replaced() {
 }
 
 #[test]
+fn a_mirror_that_refuses_the_connection_is_named_and_nothing_is_installed() {
+    let (world, mirror) = (World::new(), Mirror::start());
+    mirror.publish(&world, "release-20240729.0");
+    let closed = format!("127.0.0.1:{}", crate::network::server::free_port());
+    let mut setup = mirror.sandbox(&world, UPSTREAM);
+    setup.env("SANDBOX_RUNSC_MIRROR", format!("http://{closed}"));
+    setup.done().exits(125).says(&closed).says("Connection refused").says("hint: ");
+    assert!(!managed(&world).join("current").exists());
+    assert_eq!(mirror.sandbox(&world, UPSTREAM).done().json()["outcome"], "installed");
+}
+
+#[test]
 fn apt_serves_an_ordinary_user_when_upstream_does_not() {
     let (world, mirror) = (World::ordinary(), Mirror::start());
     let installed = mirror.sandbox(&world, &["setup", "--json"]).done().says("passed over upstream").json();
