@@ -7,16 +7,19 @@ mod sniff;
 #[path = "../../src/egress/stream.rs"]
 mod stream;
 
+use sandbox::wire;
 use sniff::Greeting;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 async fn greeting(bytes: &[u8], piece: usize) -> Greeting {
-    let (mut guest, host) = tokio::net::UnixStream::pair().unwrap();
+    let (guest, host) = tokio::net::UnixStream::pair().unwrap();
+    let mut guest = wire::net::Framed::new(guest);
     let send = async move {
         for piece in bytes.chunks(piece) {
             guest.write_all(piece).await.unwrap();
             tokio::task::yield_now().await;
         }
+        guest.shutdown().await.unwrap();
     };
     let receive = async {
         let mut client = stream::GuestStream::new(host, Default::default());

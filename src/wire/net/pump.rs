@@ -64,7 +64,7 @@ async fn pump(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin)
         let read = poll_fn(|cx| {
             let mut large = Loan::take();
             let mut buffer = ReadBuf::new(space(&mut large, &mut small));
-            ready!(Pin::new(&mut *from).poll_read(cx, &mut buffer))?;
+            ready!(Pin::new(&mut from).poll_read(cx, &mut buffer))?;
             let count = buffer.filled().len();
             Poll::Ready(io::Result::Ok((large, count)))
         });

@@ -57,7 +57,8 @@ impl Drop for Socket {
         // A reset discards what is unsent. gVisor does not say how much that is, but with the
         // smallest buffer a socket is writable only once next to nothing is.
         setsockopt(&stream, sockopt::SndBuf, &1).ok();
-        let is_sending = move || poll(&mut [PollFd::new(stream.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(0);
+        let is_sending =
+            move || poll(&mut [PollFd::new(stream.as_fd(), PollFlags::POLLOUT)], PollTimeout::ZERO) == Ok(0);
         if let (true, Ok(runtime)) = (is_sending(), Handle::try_current()) {
             let sent = async move {
                 while is_sending() {

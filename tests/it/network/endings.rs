@@ -106,17 +106,30 @@ for resets in 0, 1:
 
 #[test]
 fn a_download_without_a_length_fails_if_the_server_resets_it() {
-    let port = server::tcp("127.0.0.1:0", |mut peer| {
+    /// Whether the connection is then to be reset.
+    fn answer(mut peer: impl Read + Write) -> bool {
         let mut request = [0; 999];
         assert!(peer.read(&mut request).unwrap() > 0);
-        peer.write_all(b"HTTP/1.0 200 OK\r\n\r\npart").unwrap();
-        end(peer, request.starts_with(b"GET /cut"));
-    });
-    // By name the requests are read, and to localhost they are tunnelled.
-    for host in ["ok.test", "localhost"] {
-        let script = format!("curl -s {host}:{port}/whole; curl -s -o /dev/null {host}:{port}/cut || echo ' failed'");
-        assert_eq!(World::new().net(&[&format!("--allow={host}:{port}")], &script).ok(), "part failed\n");
+        peer.write_all(b"HTTP/1.0 200 OK\r\n\r\npart").and_then(|()| peer.flush()).unwrap();
+        request.starts_with(b"GET /cut")
     }
+    let plain = server::tcp("127.0.0.1:0", |peer| {
+        let resets = answer(&peer);
+        end(peer, resets);
+    });
+    let secure = server::tcp("127.0.0.1:0", |peer| {
+        let tls = rustls::ServerConnection::new(server::acceptor(&[]).config().clone()).unwrap();
+        let resets = answer(rustls::StreamOwned::new(tls, &peer));
+        end(peer, resets);
+    });
+    // The first is tunnelled, and the proxy reads the others.
+    let urls =
+        [format!("http://localhost:{plain}"), format!("http://ok.test:{plain}"), format!("https://ok.test:{secure}")];
+    let rules = [format!("localhost:{plain}"), format!("ok.test:{plain}"), format!("ok.test:{secure}/*")];
+    let flags: Vec<&str> = rules.iter().flat_map(|rule| ["--allow", rule]).collect();
+    let script =
+        urls.map(|url| format!("curl -sS {url}/whole; curl -s --http1.1 -o /dev/null {url}/cut || echo ' failed';"));
+    assert_eq!(World::new().net(&flags, &script.concat()).ok(), "part failed\n".repeat(3));
 }
 
 #[test]

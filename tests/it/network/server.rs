@@ -38,7 +38,7 @@ pub fn ca_pem() -> String {
     CA.pem()
 }
 
-fn acceptor(protocols: &[&str]) -> TlsAcceptor {
+pub fn acceptor(protocols: &[&str]) -> TlsAcceptor {
     let names = super::NAMES.iter().chain(&["localhost", "127.0.0.1", "outside.test"]).map(|name| name.to_string());
     let key = KeyPair::generate().unwrap();
     let certificate = CertificateParams::new(names.collect::<Vec<_>>()).unwrap().signed_by(&key, &CA).unwrap();
