@@ -140,7 +140,8 @@ impl Dialer {
 /// The first to answer. An address that fails at once lets the next start at once.
 async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream> {
     let (first, rest) = addresses.split_first().context("the name has no address")?;
-    let mut attempt = Box::pin(async move { TcpStream::connect(first).await.with_context(|| format!("cannot connect to {first}")) });
+    let mut attempt =
+        Box::pin(async move { TcpStream::connect(first).await.with_context(|| format!("cannot connect to {first}")) });
     if rest.is_empty() {
         return attempt.await;
     }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use super::gateway::Gateway;
+use super::presets::{WHY_WITHHELD, WITHHELD_HOST};
 use crate::policy::network::{Denial, Host, NetAction, NetEvent};
 
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -35,6 +36,10 @@ impl Gateway {
         let host = name.parse().map(Host::Name).map_err(|why| Denial::because(why.to_string()));
         let event = match host.and_then(|host| self.access().lookup(&host).map(|route| route.rule.to_string())) {
             Ok(rule) => return self.report(NetEvent { rule: Some(rule), ..event }),
+            Err(_) if name == WITHHELD_HOST => {
+                let why = format!("its address, which your package caches repeat, {WHY_WITHHELD}");
+                event.refused(Denial::because(why).of("a registry of yours"))
+            }
             Err(denial) => event.refused(denial.of(format!("a lookup of {name}"))),
         };
         let mut waiting = self.lookups.waiting();

@@ -43,23 +43,19 @@ pub struct Resolved {
 }
 
 pub fn resolve(grants: &Grants, checkout: &Checkout, dirs: &Dirs) -> Result<Resolved> {
-    let mut resolved = NetPlan::learn(grants, checkout, dirs)?;
+    let mut resolved = NetPlan::preview(grants, checkout, dirs)?;
     resolved.secrets.read_granted(&grants.secret, checkout)?;
     Ok(resolved)
 }
 
 impl NetPlan {
-    /// As [`resolve`], but no granted secret is read, so that showing a policy runs none of its commands.
-    pub fn preview(grants: &Grants, checkout: &Checkout, dirs: &Dirs) -> Result<Self> {
-        Ok(Self::learn(grants, checkout, dirs)?.plan)
-    }
-
     /// What may be reached, each with the rule that it came from.
     pub fn routes(&self) -> &[Route] {
         &self.access.routes
     }
 
-    fn learn(grants: &Grants, checkout: &Checkout, dirs: &Dirs) -> Result<Resolved> {
+    /// As [`resolve`], but no granted secret is read, so that showing a policy runs none of its commands.
+    pub fn preview(grants: &Grants, checkout: &Checkout, dirs: &Dirs) -> Result<Resolved> {
         if grants.allow.len() > MOST_RULES {
             bail!(hinted(format!("there are more than {MOST_RULES} network rules"), "use `*.host` or `/path*`"));
         }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::bundle::{self, Launch};
-use crate::cli::settings::Flags;
+use crate::cli::settings::{Flags, Preview};
 use crate::cli::{Context, Exit, say};
-use crate::rootfs::{View, environment};
+use crate::rootfs::environment;
 
 /// Write an OCI bundle for a command, to read or to run with plain runsc
 ///
@@ -28,10 +28,8 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let checkout = context.checkout()?;
-        let loaded = self.flags.load(context, &checkout)?;
+        let Preview { checkout, loaded, view, .. } = Preview::of(&self.flags, context)?;
         loaded.notices.iter().for_each(say);
-        let view = View::new(&loaded.policy, &checkout, &context.dirs)?;
         let launch = Launch { argv: &self.command, env: &environment(&loaded.policy, &view, &[]), cwd: &context.cwd };
         bundle::export(&self.folder, launch, &view, &loaded.policy, &checkout, &context.dirs)?;
         let folder = self.folder.display();

@@ -2,10 +2,12 @@
 
 mod flags;
 mod policy;
+mod preview;
 mod reach;
 mod trust;
 
 pub use flags::Flags;
+pub use preview::Preview;
 
 use super::{Context, Exit};
 

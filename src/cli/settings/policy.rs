@@ -3,8 +3,8 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Flags;
 use super::reach::Reach;
+use super::{Flags, Preview};
 use crate::cli::{Context, Exit, print, print_json, say};
 use crate::config::{Loaded, Reason, Trust, Withheld};
 use crate::limits;
@@ -25,11 +25,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, context: &Context) -> Result<Exit> {
-        let checkout = context.checkout()?;
-        let mut loaded = self.flags.load(context, &checkout)?;
-        let reach = Reach::of(&mut loaded.policy, &checkout, &context.dirs)?;
+        let preview = Preview::of(&self.flags, context)?;
+        let (Preview { checkout, loaded, .. }, reach) = (&preview, Reach::of(&preview, &context.dirs)?);
         if self.json {
-            print_json(&as_json(&loaded, &reach))?;
+            print_json(&as_json(loaded, &reach))?;
         } else {
             let mut page = format!("A command run in {}, ", GuestText::new(&checkout.root.display().to_string()));
             page += &format!("with the profile {}:\n", GuestText::new(&loaded.origins.profile));
@@ -37,7 +36,7 @@ impl Args {
             for (title, items) in reach.sections().iter().filter(|(_, items)| !items.is_empty()) {
                 page += &format!("\n{title}:\n{}", wrap("  ", items.iter().map(String::as_str), ", "));
             }
-            print(page + &settings(&loaded))?;
+            print(page + &settings(loaded))?;
         }
         loaded.notices.iter().for_each(say);
         Ok(Exit::OK)

@@ -5,11 +5,9 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::checkout::Checkout;
-use crate::egress::NetPlan;
-use crate::policy::Policy;
+use super::Preview;
 use crate::policy::network::{Route, Rule};
-use crate::rootfs::{self, Entry, Survey, View};
+use crate::rootfs::{self, Entry, Survey};
 use crate::state::Dirs;
 use crate::tree::RelPath;
 
@@ -26,11 +24,8 @@ pub struct Reach {
 }
 
 impl Reach {
-    /// Made by the code that plans a run. It starts no sandbox, pulls no image and reads no granted secret.
-    pub fn of(policy: &mut Policy, checkout: &Checkout, dirs: &Dirs) -> Result<Self> {
-        let network = NetPlan::preview(&policy.network, checkout, dirs)?;
-        policy.caches &= !network.hides_caches;
-        let view = View::new(policy, checkout, dirs)?;
+    pub fn of(Preview { checkout, loaded, network, view }: &Preview, dirs: &Dirs) -> Result<Self> {
+        let policy = &loaded.policy;
         let mut reach = Self::default();
         for entry in view.entries.values() {
             let (list, source) = match entry {
@@ -41,11 +36,11 @@ impl Reach {
             };
             list.push(source.path.display().to_string());
         }
-        let mut survey = Survey::new(policy, &view, checkout, dirs)?;
+        let mut survey = Survey::new(policy, view, checkout, dirs)?;
         survey.walk(&RelPath::root(), &mut |_, _| {})?;
         reach.hidden = survey.hidden.iter().map(|path| path.as_path().display().to_string()).collect();
         reach.variables =
-            rootfs::environment(policy, &view, &[]).iter().map(|(name, _)| name.display().to_string()).collect();
+            rootfs::environment(policy, view, &[]).iter().map(|(name, _)| name.display().to_string()).collect();
         reach.hosts = network.routes().to_vec();
         Ok(reach)
     }

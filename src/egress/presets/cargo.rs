@@ -28,7 +28,6 @@ pub fn learn(study: &mut Study) -> Result<()> {
         registries.insert(known.unwrap_or_else(|| name.to_lowercase().replace('_', "-")), entry.into());
     }
 
-    let credentials = if study.is_wanted { read("credentials")? } else { Table::new() };
     let mut has_token = false;
     for (name, entry) in sources.iter_mut().chain(registries.iter_mut()) {
         let key = if entry.get("index").is_some() { "index" } else { "registry" };
@@ -39,15 +38,20 @@ pub fn learn(study: &mut Study) -> Result<()> {
             *address = study.other_address(&setting, address)?;
             continue;
         }
-        let mut index = study.registry(&setting, &address[prefix.len()..])?;
+        let in_file = |file: &Table, key| file.get("registries")?.get(name)?.get(key).cloned();
+        let token_variable = format!("CARGO_REGISTRIES_{}_TOKEN", in_variable(name));
+        let token = || {
+            let stored = || Ok(in_file(&read("credentials")?, "token").or_else(|| in_file(&settings, "token")));
+            let token = variable(&token_variable).map_or_else(stored, |token| anyhow::Ok(Some(token.into())))?;
+            anyhow::Ok(token.and_then(|token| token.as_str().map(str::to_owned)))
+        };
+        let has_login = |_: &_| matches!(token(), Ok(Some(_))) || in_file(&settings, "credential-provider").is_some();
+        let mut index = study.registry(&setting, &address[prefix.len()..], has_login)?;
         *address = format!("{prefix}{}", index.url);
         if !study.is_wanted || index.is_withheld() {
             continue;
         }
-        let in_file = |file: &Table| Some(file.get("registries")?.get(name)?.get("token")?.as_str()?.to_owned());
-        let token_variable = format!("CARGO_REGISTRIES_{}_TOKEN", in_variable(name));
-        if let Some(token) = variable(&token_variable).or_else(|| in_file(&credentials)).or_else(|| in_file(&settings))
-        {
+        if let Some(token) = token()? {
             (index.login, has_token) = (Some(Secret::from(token)), true);
             study.learned.env.push((token_variable, STAND_IN.into()));
         }

@@ -33,7 +33,7 @@ pub fn learn(study: &mut Study) -> Result<()> {
             if matches!(address.trim(), "" | "direct" | "off") || address.starts_with("file:") {
                 return Ok(entry.into());
             }
-            let proxy = study.registry("GOPROXY", &with_scheme(address))?;
+            let proxy = study.registry("GOPROXY", &with_scheme(address), |proxy| user.has_netrc_for(proxy))?;
             places.push(proxy.clone());
             Ok(format!("{}{separator}", proxy.url.as_str().trim_end_matches('/')))
         });
@@ -43,7 +43,7 @@ pub fn learn(study: &mut Study) -> Result<()> {
     if let Some(database) = settings.get_mut("GOSUMDB").filter(|database| *database != "off") {
         let (key, url) = database.split_once(' ').unzip();
         let address = url.unwrap_or_else(|| database.split('+').next().unwrap_or_default());
-        let place = study.registry("GOSUMDB", &with_scheme(address))?;
+        let place = study.registry("GOSUMDB", &with_scheme(address), |place| user.has_netrc_for(place))?;
         if let Some(key) = key {
             *database = format!("{key} {}", place.url);
         }

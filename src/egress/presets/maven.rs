@@ -52,9 +52,9 @@ fn copy(study: &mut Study, settings: &str, name: &str, entry: &str) -> Result<St
     let Some(url) = text(entry, "url").filter(|url| is_http(url)) else { return Ok(String::new()) };
     let is_withheld = elements(entry, "url").any(|written| has_variable_path(written, &url));
     let setting = format!("the {name} {}", text(entry, "id").unwrap_or_default());
-    let mut repository = study.registry(&setting, if is_withheld { WITHHELD } else { &url })?;
+    let server = elements(settings, "server").find(|server| text(server, "id") == text(entry, "id"));
+    let mut repository = study.registry(&setting, if is_withheld { WITHHELD } else { &url }, |_| server.is_some())?;
     if study.is_wanted && text(entry, "blocked").as_deref() != Some("true") {
-        let server = elements(settings, "server").find(|server| text(server, "id") == text(entry, "id"));
         repository.login = server.and_then(login).or(repository.login);
         study.allow_reading(&repository)?;
     }

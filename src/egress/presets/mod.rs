@@ -19,13 +19,14 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use url::Url;
 
+pub use address::{WHY_WITHHELD, WITHHELD_HOST};
 pub use registry::{route_to_file, take_login};
 pub use user::User;
 
 use super::secrets::Token;
 use crate::policy::network::{Access, Preset, Route, Rule, Target};
 use crate::text::GuestText;
-use address::{WITHHELD, may_hold_token};
+use address::{WITHHELD, is_public};
 use registry::Registry;
 
 /// What the user's settings come to.
@@ -77,16 +78,25 @@ pub fn learn(user: &User, wanted: &[Preset], access: &mut Access) -> Result<Lear
 }
 
 impl Study<'_> {
-    /// The registry that the user's `setting` names, as the guest may see it.
-    fn registry(&mut self, setting: &str, address: &str) -> Result<Registry> {
+    /// The registry that the user's `setting` names, as the guest may see it. `has_login` says whether
+    /// the tool's other settings hold a login to it.
+    fn registry(
+        &mut self,
+        setting: &str,
+        address: &str,
+        has_login: impl FnOnce(&Registry) -> bool,
+    ) -> Result<Registry> {
         let registry = Registry::parse(address)?;
-        let is_secret = may_hold_token(&Url::parse(address.trim())?) && !self.is_spelled_out(&registry);
+        let has_login = || registry.login.is_some() || has_login(&registry);
+        let is_secret = !is_public(&Url::parse(address.trim())?, has_login) && !self.is_spelled_out(&registry);
         if is_secret || registry.is_withheld() { self.withhold(setting) } else { Ok(registry) }
     }
 
     /// What the guest sees of an address that is not HTTP's, such as a folder or an SSH remote.
     fn other_address(&mut self, setting: &str, address: &str) -> Result<String> {
-        let is_secret = |url: Url| url.has_host() && (url.password().is_some() || may_hold_token(&url));
+        // SSH and a cloud's storage have logins of their own.
+        let has_login = |url: &Url| !url.scheme().contains("http");
+        let is_secret = |url: Url| url.has_host() && (url.password().is_some() || !is_public(&url, || has_login(&url)));
         Ok(if Url::parse(address).is_ok_and(is_secret) { self.withhold(setting)?.url.into() } else { address.into() })
     }
 
@@ -101,12 +111,8 @@ impl Study<'_> {
         // Go files its modules by name alone.
         self.learned.hides_caches |= self.preset != Preset::Go;
         if self.is_wanted {
-            self.learned.notices.push(format!(
-                "{} leaves out {}: its address may hold a token; give the token as a login, or if there is none, write \
-                 the address out and add --allow 'GET HOST/PATH/*'",
-                self.preset,
-                GuestText::new(setting),
-            ));
+            let (preset, setting) = (self.preset, GuestText::new(setting));
+            self.learned.notices.push(format!("{preset} leaves out {setting}: its address {WHY_WITHHELD}"));
         }
         Registry::parse(WITHHELD)
     }

@@ -56,7 +56,7 @@ pub fn learn(study: &mut Study) -> Result<()> {
     let mut text = String::new();
     for (key, value) in &settings {
         if names_registry(key) {
-            let registry = match study.registry(key, value) {
+            let registry = match study.registry(key, value, |registry| names_login(&settings, registry)) {
                 // The other settings, such as `ignore-scripts`, must still reach the guest.
                 Err(_) if !study.is_wanted => continue,
                 parsed => parsed.with_context(|| format!("npm's setting `{key}`"))?,
@@ -114,6 +114,15 @@ fn allow(study: &mut Study, mut registry: Registry, settings: &Settings) -> Resu
     study.allow_reading(&registry)?;
     // An audit sends the list of packages, and changes nothing.
     study.allow(registry.target("POST", "-/npm/v1/security/*")?)
+}
+
+/// The login's variable need not be set in this run.
+fn names_login(settings: &Settings, registry: &Registry) -> bool {
+    let logins =
+        settings.keys().filter(|key| [":_authToken", ":_auth", ":_password"].iter().any(|end| key.ends_with(end)));
+    logins
+        .filter_map(|key| login_folder(key, registry.url.authority()))
+        .any(|folder| registry.folder().starts_with(folder))
 }
 
 /// `/folder/` of `//authority/folder/:_authToken`.

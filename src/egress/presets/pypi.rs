@@ -15,6 +15,12 @@ use crate::egress::secrets::Secret;
 
 const MOST_FILE_HOSTS: usize = 4;
 
+/// Settings that hold no secret, and that change what an install takes or a lock file records.
+const COPIED_FOR_PIP: [&str; 7] =
+    ["trusted-host", "no-index", "no-binary", "only-binary", "prefer-binary", "pre", "require-hashes"];
+const COPIED_FOR_UV: [&str; 7] =
+    ["exclude-newer", "index-strategy", "no-index", "no-binary", "no-build", "prerelease", "resolution"];
+
 pub fn learn(study: &mut Study) -> Result<()> {
     let (mut indexes, has_pip_default) = learn_pip(study)?;
     let (uv_indexes, has_uv_default) = learn_uv(study)?;
@@ -79,16 +85,18 @@ fn learn_pip(study: &mut Study) -> Result<(Vec<Registry>, bool)> {
     let (mut indexes, mut text) = (Vec::new(), String::new());
     for name in ["index-url", "extra-index-url"] {
         let given = settings.get(name).into_iter().flat_map(|urls| urls.split_whitespace());
-        let given: Vec<_> =
-            given.filter(|url| is_http(url)).map(|url| study.registry(name, url)).collect::<Result<_>>()?;
+        let given: Vec<_> = given
+            .filter(|url| is_http(url))
+            .map(|url| study.registry(name, url, |index| user.has_netrc_for(index)))
+            .collect::<Result<_>>()?;
         if !given.is_empty() {
             text +=
                 &format!("{name} = {}\n", given.iter().map(|index| index.url.as_str()).collect::<Vec<_>>().join(" "));
         }
         indexes.extend(given);
     }
-    if let Some(hosts) = settings.get("trusted-host") {
-        text += &format!("trusted-host = {}\n", hosts.split_whitespace().collect::<Vec<_>>().join(" "));
+    for (name, value) in settings.iter().filter(|(name, _)| COPIED_FOR_PIP.contains(&name.as_str())) {
+        text += &format!("{name} = {}\n", value.split_whitespace().collect::<Vec<_>>().join(" "));
     }
     if !text.is_empty() {
         study.give_file(user.config_folder().join("pip/pip.conf"), format!("[global]\n{text}"));
@@ -135,13 +143,15 @@ fn learn_uv(study: &mut Study) -> Result<(Vec<Registry>, bool)> {
         if !is_http(url) {
             return study.other_address(&setting, url);
         }
-        let mut index = study.registry(&setting, url)?;
-        index.login = index.login.or_else(|| named_login(name?));
+        let (user, login) = (study.user, name.and_then(named_login));
+        let mut index = study.registry(&setting, url, |index| login.is_some() || user.has_netrc_for(index))?;
+        index.login = index.login.or(login);
         indexes.push(index.clone());
         Ok(index.url.into())
     };
 
-    let (mut copy, mut has_default) = (Table::new(), settings.contains_key("index-url"));
+    let (mut copy, mut has_default) = (settings.clone(), settings.contains_key("index-url"));
+    copy.retain(|key, _| COPIED_FOR_UV.contains(&key));
     if let Some(url) = settings.get("index-url").and_then(Value::as_str) {
         copy.insert("index-url".into(), cleaned(url, None)?.into());
     }
@@ -172,6 +182,10 @@ fn learn_uv(study: &mut Study) -> Result<(Vec<Registry>, bool)> {
         env.push((name.into(), entries.join(" ")));
         has_default |= is_default;
     }
+    env.extend(COPIED_FOR_UV.iter().filter_map(|key| {
+        let name = format!("UV_{}", key.to_uppercase().replace('-', "_"));
+        variable(&name).map(|value| (name, value))
+    }));
     study.learned.env.extend(env);
     study.give_file(path, copy.to_string());
     Ok((indexes, has_default))

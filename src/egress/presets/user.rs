@@ -103,6 +103,10 @@ impl User<'_> {
         Ok(registry)
     }
 
+    pub fn has_netrc_for(&self, registry: &Registry) -> bool {
+        self.with_netrc(registry.clone()).is_ok_and(|registry| registry.login.is_some())
+    }
+
     /// The first of these programs that the user has, outside the checkout.
     pub fn tool(&self, names: &[&str]) -> Result<Command> {
         let found = names.iter().find_map(|name| host_program(name, Some(&self.checkout.root)).ok());

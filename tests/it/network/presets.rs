@@ -240,7 +240,7 @@ fn a_registry_whose_path_comes_from_a_variable_stays_on_the_host() {
 
 #[test]
 fn a_token_written_into_a_registrys_address_stays_on_the_host() {
-    let (world, token) = (World::new(), "Xk3vPq9LmZt7RbWc");
+    let (world, token) = (World::new(), "correct-horse-battery");
     let (in_path, in_query) = (format!("https://ok.test/{token}/x/"), format!("HTTPS://ok.test/x/?k={token}"));
     world.write("../.npmrc", format!("registry={in_path}\n"));
     world.write("../.config/pip/pip.conf", format!("[global]\nindex-url = {in_path}\n"));
@@ -261,8 +261,43 @@ fn a_token_written_into_a_registrys_address_stays_on_the_host() {
         assert_eq!(done.ok().matches("withheld.invalid").count(), 8);
     }
     assert!(!run(&["--allow=ok.test"]).ok().contains(token));
+    world.net(&[], "curl -s $(sed -n 's/^registry=//p' ~/.npmrc)").fails().says("give the token as a login");
+    world.sandbox(["bundle", "../bundle", "true"]).done().ok();
+    assert!(!world.read("../bundle/config.json").contains("_cacache"));
     world.write("../.config/uv/uv.toml", "");
     assert_eq!(run(&[&format!("--allow=GET ok.test/{token}/x/*")]).ok().matches(token).count(), 7);
+}
+
+#[test]
+fn a_path_of_the_users_own_choosing_is_shown_where_the_login_lies_elsewhere() {
+    let (world, url) = (World::new(), "https://ok.test/acme/widgets/");
+    let mirror = format!("<mirrors><mirror><id>own</id><url>{url}</url></mirror></mirrors>");
+    let settings = [
+        ("../.npmrc", format!("registry={url}\n"), "//ok.test/acme/:_authToken=${UNSET}"),
+        ("../.m2/settings.xml", mirror, "<servers><server><id>own</id></server></servers>"),
+        ("../.cargo/config.toml", format!("[registries.own]\nindex = 'sparse+{url}'\n"), "token = 'x'"),
+        ("../.netrc", String::new(), "machine ok.test password x"),
+    ];
+    for (has_logins, shown) in [(false, 0), (true, 5)] {
+        for (path, text, login) in &settings {
+            world.write(path, format!("{text}{}", if has_logins { login } else { "" }));
+        }
+        let mut run = world.networked(&[], "env; cat ~/.npmrc ~/.config/pip/* ~/.cargo/*.toml ~/.m2/*.xml");
+        assert_eq!(run.envs([("GOPROXY", url), ("PIP_INDEX_URL", url)]).done().ok().matches("widgets").count(), shown);
+    }
+}
+
+#[test]
+fn the_settings_that_choose_what_pip_and_uv_install_come_along_and_no_others() {
+    let world = World::new();
+    world.write(
+        "../.config/pip/pip.conf",
+        format!("[install]\nonly_binary = :all:\nproxy = http://me:{TOKEN}@ok.test\n"),
+    );
+    world.write("../.config/uv/uv.toml", format!("exclude-newer = '2024-01-01'\npublish-url = '{TOKEN}'\n"));
+    let mut run = world.networked(&[], "cat ~/.config/pip/* ~/.config/uv/*; env | grep UV_[RP]");
+    let seen = run.envs([("UV_RESOLUTION", "lowest"), ("UV_PUBLISH_TOKEN", TOKEN)]).done().ok();
+    assert_eq!(seen, "[global]\nonly-binary = :all:\nexclude-newer = \"2024-01-01\"\nUV_RESOLUTION=lowest\n");
 }
 
 #[test]
