@@ -71,10 +71,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l write -d 'Hold c
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand run" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -100,10 +100,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l write -d 'Hold
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand start" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -139,10 +139,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l write -d 'Hol
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand bundle" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -213,10 +213,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l write -d 'Hold
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand batch" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -253,10 +253,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l write -d 'Hold c
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand mcp" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -278,10 +278,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l write -d 'Hold 
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hook" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -305,10 +305,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l write -d 'Hol
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand hooked" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''
@@ -331,10 +331,10 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l write -d 'Hol
 apply\t''
 discard\t''
 direct\t''"
-complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l memory -d 'Cap memory, such as 512m or 4g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l memory -d 'Cap memory, files in /tmp included, such as 512m or 4g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l cpus -d 'Cap the CPUs in use, such as 2 or 0.5' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l pids -d 'Cap the number of processes and threads' -r
-complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l disk -d 'Cap what the command may write, such as 10g' -r
+complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l disk -d 'Cap what the command may write to disk, such as 10g' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l timeout -d 'End the command after this long, such as 90s or 1h30m, with exit status 124' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l image -d 'Use an OCI image as the root, in place of the host\'s toolchains' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand policy" -l platform -d 'How gVisor intercepts system calls' -r -f -a "systrap\t''

@@ -17,7 +17,7 @@ pub use conceal::own_credentials;
 pub use event::{Ended, Ending, Event, Exec, Omitted, Record};
 pub use hosts::{HostCount, Hosts};
 pub use report::Report;
-pub use store::{Collected, Run, State, Summary, find, gc, runs};
+pub use store::{Run, State, Summary, find, gc, runs};
 pub use suggest::{Suggestion, suggest};
 pub use tracer::Tracer;
 pub use trail::{Opening, Trail};

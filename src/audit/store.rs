@@ -171,15 +171,9 @@ impl Run {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Collected {
-    pub trails: usize,
-    pub bytes: u64,
-}
-
-/// Removes trails that were last written over 30 days ago, and the oldest beyond 1 GiB.
-pub fn gc(dirs: &Dirs, dry_run: bool) -> Result<Collected> {
-    let (mut collected, mut kept) = (Collected::default(), 0);
+/// Removes trails that were last written over 30 days ago, and the oldest beyond 1 GiB, and counts them.
+pub fn gc(dirs: &Dirs, dry_run: bool) -> Result<usize> {
+    let (mut removed, mut kept) = (0, 0);
     for run in runs(dirs, None)?.iter().rev() {
         let Ok(file) = run.path.metadata() else { continue };
         kept += file.len();
@@ -190,8 +184,8 @@ pub fn gc(dirs: &Dirs, dry_run: bool) -> Result<Collected> {
                 // It goes with its last trail.
                 run.path.parent().map(fs::remove_dir);
             }
-            collected = Collected { trails: collected.trails + 1, bytes: collected.bytes + file.len() };
+            removed += 1;
         }
     }
-    Ok(collected)
+    Ok(removed)
 }

@@ -36,7 +36,6 @@ pub struct Opening<'a> {
 
 #[derive(Clone)]
 pub struct Trail {
-    run: String,
     book: Arc<Mutex<Book>>,
     tracer: Arc<Tracer>,
 }
@@ -63,15 +62,7 @@ impl Trail {
         let cannot = || hinted("cannot start the audit trail", "if the disk is full, `sandbox gc` may make room");
         let (run, path, file) = store::create(dirs, checkout, time).with_context(cannot)?;
         let checkout = checkout.root.clone();
-        let start = Start {
-            version: VERSION,
-            run: run.clone(),
-            checkout,
-            name,
-            image_digest,
-            enforcement,
-            policy: policy_record,
-        };
+        let start = Start { version: VERSION, run, checkout, name, image_digest, enforcement, policy: policy_record };
         let (mut writer, mut record, mut report) =
             (Writer::new(file), Record { seq: 0, time, event: Event::Start(start) }, Report::default());
         writer.append(&mut record).inspect_err(|_| drop(std::fs::remove_file(path))).with_context(cannot)?;
@@ -97,12 +88,7 @@ impl Trail {
             }
             point => lock(&traced).trace(point),
         });
-        Ok(Self { run, book, tracer: Arc::new(tracer) })
-    }
-
-    /// What `sandbox log` takes.
-    pub fn run(&self) -> &str {
-        &self.run
+        Ok(Self { book, tracer: Arc::new(tracer) })
     }
 
     /// From now on `value` is recorded as `${name}`, wherever it turns up.

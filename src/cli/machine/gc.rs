@@ -77,7 +77,7 @@ impl Args {
         }
         let removed = Removed {
             drafts: drafts.removed,
-            runs: audit::gc(dirs, dry_run)?.trails,
+            runs: audit::gc(dirs, dry_run)?,
             clones,
             batches: batch::gc(dirs, dry_run),
             images: images.removed_images,

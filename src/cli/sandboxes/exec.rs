@@ -17,6 +17,7 @@ use crate::run::{Invocation, Session, Stdio};
 /// It runs in the current folder if that is in the sandbox's checkout, and else at the checkout's top.
 #[derive(clap::Args)]
 pub struct Args {
+    /// The sandbox; `sandbox ps` lists them
     name: String,
     /// End the command after this long, with exit status 124
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]

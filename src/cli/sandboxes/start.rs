@@ -15,6 +15,7 @@ use crate::run::{Grant, Session, Tenure};
 /// Processes and temporary files last from one command to the next. --timeout applies to each command.
 #[derive(clap::Args)]
 pub struct Args {
+    /// What to call it in `exec`, `cp` and `stop`
     name: String,
     /// End the sandbox after this long without a command; 0 or none keeps it until `stop`
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = duration_or_none, alias = "idle")]

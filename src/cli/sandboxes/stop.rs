@@ -12,6 +12,7 @@ use crate::run::{Ending, Outcome, Session, live};
 /// End a long-lived sandbox, keeping its changes in the draft
 #[derive(clap::Args)]
 pub struct Args {
+    /// The sandbox; `sandbox ps` lists them
     #[arg(required_unless_present = "spares")]
     name: Option<String>,
     /// End the sandboxes that were booted ahead of time

@@ -43,7 +43,7 @@ pub struct Flags {
     #[arg(long, value_name = "MODE", overrides_with = "write", ignore_case = true,
           value_parser = ["review", "apply", "discard", "direct"])]
     pub write: Option<String>,
-    /// Cap memory, such as 512m or 4g
+    /// Cap memory, files in /tmp included, such as 512m or 4g
     #[arg(long, value_name = "SIZE", overrides_with = "memory")]
     pub memory: Option<String>,
     /// Cap the CPUs in use, such as 2 or 0.5
@@ -52,7 +52,7 @@ pub struct Flags {
     /// Cap the number of processes and threads
     #[arg(long, value_name = "N", overrides_with = "pids")]
     pub pids: Option<String>,
-    /// Cap what the command may write, such as 10g
+    /// Cap what the command may write to disk, such as 10g
     #[arg(long, value_name = "SIZE", overrides_with = "disk")]
     pub disk: Option<String>,
     /// End the command after this long, such as 90s or 1h30m, with exit status 124

@@ -9,10 +9,12 @@ mod git;
 mod go;
 mod maven;
 mod npm;
+mod pip;
 mod probe;
 mod pypi;
 mod registry;
 mod user;
+mod uv;
 
 use std::path::PathBuf;
 

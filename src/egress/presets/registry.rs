@@ -7,6 +7,7 @@ use url::Url;
 use super::address::WITHHELD;
 use crate::egress::credentials::basic;
 use crate::egress::secrets::Secret;
+use crate::error::hinted;
 use crate::policy::network::{Endpoint, Host, HostPattern, PathPattern, Route, Rule, Target};
 
 pub fn is_http(address: &str) -> bool {
@@ -32,8 +33,12 @@ pub fn take_login(url: &mut Url) -> Option<Secret> {
 impl Registry {
     /// An error does not repeat `text`, which may hold a password.
     pub fn parse(text: &str) -> Result<Self> {
-        let mut url = Url::parse(text.trim()).context("a registry's address is not a URL")?;
-        ensure!(matches!(url.scheme(), "http" | "https"), "a registry is reached by {}, not HTTP", url.scheme());
+        let unusable = |why: String| hinted(why, "correct it in the tool's own settings, as https://HOST/PATH");
+        let mut url = Url::parse(text.trim()).context(unusable("a registry's address is not a URL".into()))?;
+        ensure!(
+            matches!(url.scheme(), "http" | "https"),
+            unusable(format!("a registry is reached by {}, not HTTP", url.scheme()))
+        );
         url.set_query(None);
         url.set_fragment(None);
         Ok(Self { login: take_login(&mut url), url })

@@ -85,7 +85,9 @@ impl User<'_> {
         let text = self.read(path)?;
         text.parse().map_err(|error: toml::de::Error| {
             let before = &text.as_bytes()[..error.span().map_or(0, |span| span.start)];
-            anyhow::anyhow!("{}:{} is not TOML", path.display(), before.split(|byte| *byte == b'\n').count())
+            let line = before.split(|byte| *byte == b'\n').count();
+            hinted(format!("{}:{line} is not TOML", path.display()), "correct that line, or leave the preset out")
+                .into()
         })
     }
 

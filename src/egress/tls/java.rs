@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 use rustls::pki_types::CertificateDer;
 
-use super::trust::open_in;
+use super::bundles::open_in;
 use crate::egress::GuestFile;
 
 /// Folders that hold one JDK in each entry.

@@ -1,6 +1,7 @@
 //! TLS: the run's own CA towards the guest, and the host's trust store towards servers.
 
 mod authority;
+mod bundles;
 mod java;
 mod trust;
 mod verifier;
@@ -10,8 +11,9 @@ use std::sync::Arc;
 use rustls::crypto::CryptoProvider;
 
 pub use authority::Authority;
+pub use bundles::RUN_CA;
 pub use java::java_home;
-pub use trust::{RUN_CA, Trust, named_by_user};
+pub use trust::{Trust, named_by_user};
 
 fn provider() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, and is the one provider linked")]

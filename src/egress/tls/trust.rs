@@ -1,29 +1,23 @@
-//! The CAs that the host trusts, and the bundles that make the guest trust them and the run's own.
+//! The CAs that the host trusts.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use rustls::ClientConfig;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::TlsConnector;
 
-use super::java;
 use super::verifier::Verifier;
 use crate::egress::stream::AnyStream;
-use crate::egress::{GuestFile, NetPlan};
 use crate::policy::network::Host;
 use crate::tree::{Kind, Stamp};
 
 /// Where Debian, Red Hat, SUSE and Alpine keep the system's CAs.
-const SYSTEM_BUNDLES: [&str; 5] = [
+pub(super) const SYSTEM_BUNDLES: [&str; 5] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
@@ -32,7 +26,7 @@ const SYSTEM_BUNDLES: [&str; 5] = [
 ];
 
 /// Variables that name all the CAs that some tool trusts.
-const BUNDLE_VARIABLES: [&str; 11] = [
+pub(super) const BUNDLE_VARIABLES: [&str; 11] = [
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -45,11 +39,7 @@ const BUNDLE_VARIABLES: [&str; 11] = [
     "HTTPLIB2_CA_CERTS",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
 ];
-const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
-
-const BUNDLE: &str = "/etc/sandbox/ca-bundle.pem";
-/// The run's CA and, if any host is allowed, those that the user named.
-pub const RUN_CA: &str = "/etc/sandbox/ca.pem";
+pub(super) const NODE_VARIABLE: &str = "NODE_EXTRA_CA_CERTS";
 
 const LARGEST_BUNDLE: u64 = 8 << 20;
 
@@ -68,34 +58,15 @@ pub fn named_by_user(others: &[PathBuf]) -> Vec<(PathBuf, Stamp)> {
 }
 
 /// Certificates alone are taken, since such a file can hold a key as well.
-fn certificates(file: impl Read) -> Certificates {
+pub(super) fn certificates(file: impl Read) -> Certificates {
     let mut text = Vec::new();
     file.take(LARGEST_BUNDLE).read_to_end(&mut text).ok();
     CertificateDer::pem_slice_iter(text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&text)).flatten().collect()
 }
 
-fn pem<'a>(certificates: impl IntoIterator<Item = &'a CertificateDer<'static>>) -> Vec<u8> {
-    let mut text = Vec::new();
-    for certificate in certificates {
-        text.extend(b"-----BEGIN CERTIFICATE-----\n");
-        STANDARD.encode(certificate).as_bytes().chunks(64).for_each(|line| text.extend(line.iter().chain(b"\n")));
-        text.extend(b"-----END CERTIFICATE-----\n");
-    }
-    text
-}
-
-/// A regular file as the guest would find it: an image's links must not lead to the host's files.
-pub(super) fn open_in(root: &Path, path: &Path) -> Option<File> {
-    let open = |flags| {
-        let how = OpenHow::new().flags(flags | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_IN_ROOT);
-        openat2(File::open(root).ok()?, path, how).ok().map(File::from)
-    };
-    open(OFlag::O_PATH)?.metadata().ok()?.is_file().then(|| open(OFlag::O_RDONLY | OFlag::O_NONBLOCK))?
-}
-
 pub struct Trust {
     /// Read before the guest runs, which may be able to write one of these files.
-    named: Certificates,
+    pub(super) named: Certificates,
     /// Without and with HTTP/2.
     connectors: OnceLock<Result<[TlsConnector; 2], rustls::Error>>,
 }
@@ -106,8 +77,8 @@ impl Trust {
         Self { named, connectors: OnceLock::new() }
     }
 
-    fn system() -> Certificates {
-        SYSTEM_BUNDLES.iter().find_map(|path| fs::File::open(path).ok()).map(certificates).unwrap_or_default()
+    pub(super) fn system() -> Certificates {
+        SYSTEM_BUNDLES.iter().find_map(|path| File::open(path).ok()).map(certificates).unwrap_or_default()
     }
 
     pub fn client_config(&self, with_http2: bool) -> Result<ClientConfig, rustls::Error> {
@@ -131,39 +102,5 @@ impl Trust {
         let stream = stream.with_context(|| format!("TLS to {host} failed"))?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok((Box::new(stream), is_http2))
-    }
-
-    pub fn guest_files(&self, own: &CertificateDer<'static>, plan: &NetPlan, root: &Path) -> Vec<GuestFile> {
-        let present: Vec<_> =
-            SYSTEM_BUNDLES.iter().filter_map(|path| Some((*path, open_in(root, path.as_ref())?))).collect();
-        let mut guests = present.first().map(|(_, file)| certificates(file)).unwrap_or_default();
-        // An image knows nothing of a company's CA, and some have none at all.
-        let is_offline = plan.routes().is_empty();
-        if !is_offline {
-            guests.extend(Self::system());
-        }
-        let mut seen = HashSet::new();
-        let all: Vec<_> =
-            [own].into_iter().chain(&guests).chain(&self.named).filter(|der| seen.insert(&der[..])).collect();
-
-        let bundle = pem(all.iter().copied());
-        let paths = [BUNDLE, SYSTEM_BUNDLES[0]].into_iter().chain(present.iter().map(|(path, _)| *path));
-        let mut paths: Vec<_> = paths.collect();
-        paths.dedup();
-        let mut files: Vec<_> =
-            paths.into_iter().map(|path| GuestFile { path: path.into(), content: bundle.clone() }).collect();
-        let named = self.named.iter().filter(|_| !is_offline);
-        files.push(GuestFile { path: RUN_CA.into(), content: pem([own].into_iter().chain(named)) });
-        if !is_offline {
-            files.extend(java::trust_stores(&all, root, plan.java_home.as_deref()));
-        }
-        files
-    }
-
-    pub fn guest_env(plan: &NetPlan) -> impl Iterator<Item = (String, String)> + use<> {
-        // Node starts slower with this set. With no host allowed, npm gets the CA from its own settings.
-        let for_node = (!plan.routes().is_empty() || !plan.trusted.is_empty()).then_some((NODE_VARIABLE, RUN_CA));
-        let pairs = BUNDLE_VARIABLES.into_iter().map(|name| (name, BUNDLE)).chain(for_node);
-        pairs.map(|(name, path)| (name.into(), path.into()))
     }
 }
