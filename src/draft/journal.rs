@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
 
 use super::conflicts::Cause;
+use super::owner::Owner;
 use super::staging::{Staging, slot};
 use super::store::Store;
 use super::{Session, read_json, write_json};
@@ -104,10 +105,7 @@ impl Session {
                         bail!(raced());
                     }
                 }
-                Action::MakeFolder { mode } => {
-                    host.create_dir(path, mode)?;
-                    self.give_to_owner(host, path, path)?;
-                }
+                Action::MakeFolder { mode } => self.make_folder(path, mode)?,
                 Action::SetMode { to, .. } => host.set_mode(path, to)?,
             }
         }
@@ -122,7 +120,10 @@ impl Session {
             let found = host.stamp(path).unwrap_or_default();
             let folder = found.filter(|found| found.kind == Kind::Dir);
             match *action {
-                Action::Put(stamp) if is_same_file(&stamp, found) => host.remove(path)?,
+                // Freeing its space is the slow part, which can wait. A full disk may refuse the move.
+                Action::Put(stamp) if is_same_file(&stamp, found) => {
+                    host.rename(path, staging, &slot(index)).or_else(|_| host.remove(path))?
+                }
                 Action::Take(_) if staging.stamp(&slot(index))?.is_some() => {
                     let has_folder = found.is_none() && host.create_parents(path, host).is_ok();
                     if !(has_folder && staging.rename_to_free(&slot(index), host, path)?) {
@@ -138,8 +139,7 @@ impl Session {
                 Action::RemoveFolder { mode }
                     if found.is_none() && host.is_dir(&path.parent().unwrap_or_default())? =>
                 {
-                    host.create_dir(path, mode)?;
-                    self.give_to_owner(host, path, path)?;
+                    self.make_folder(path, mode)?
                 }
                 Action::SetMode { from, to } if folder.is_some_and(|folder| folder.mode == to) => {
                     host.set_mode(path, from)?
@@ -150,23 +150,10 @@ impl Session {
         Ok(())
     }
 
-    /// Gives `store`'s `name` the owner and group that it would have had if made at `path` by the checkout's owner.
-    pub(super) fn give_to_owner(&self, store: &Store, name: &RelPath, path: &RelPath) -> Result<()> {
-        let is_itself = std::ptr::eq(store, &self.host);
-        let places: Vec<RelPath> = [RelPath::root()].into_iter().chain(path.lineage()).collect();
-        let look = |place: &RelPath| self.host.tree().stamp(place).ok().flatten();
-        // What exists of a path is a start of it, so bisection finds the nearest entry.
-        let found = places[..places.len() - usize::from(is_itself)].partition_point(|place| look(place).is_some());
-        let Some(model) = places[..found].last().and_then(look) else { return Ok(()) };
-        let is_root = nix::unistd::geteuid().is_root();
-        if is_root || model.kind != Kind::Dir || model.mode & libc::S_ISGID != 0 {
-            let chown = |dir: std::os::fd::BorrowedFd<'_>, name: &[u8]| {
-                let flags = nix::fcntl::AtFlags::AT_SYMLINK_NOFOLLOW;
-                nix::unistd::fchownat(dir, name, is_root.then(|| model.uid.into()), Some(model.gid.into()), flags)
-            };
-            // A user who is not in the group cannot give it, and nor could their editor.
-            store.tree().at(name, chown).ok();
-        }
+    fn make_folder(&self, path: &RelPath, mode: u32) -> Result<()> {
+        let owner = Owner::nearest(&self.host, &path.parent().unwrap_or_default());
+        self.host.create_dir(path, mode)?;
+        owner.inspect(|owner| owner.give(&self.host, path));
         Ok(())
     }
 }

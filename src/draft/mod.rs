@@ -23,6 +23,7 @@ mod journal;
 mod layer;
 mod ledger;
 mod news;
+mod owner;
 mod reconcile;
 mod reinstate;
 mod release;

@@ -1,6 +1,6 @@
 //! Letting changes out of the draft into the checkout: all of them, or after any failure none.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -9,15 +9,16 @@ use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
 use super::journal::{Action, Journal, Phase, Step, is_same_file};
 use super::ledger::Base;
+use super::owner::Owner;
 use super::staging::{Staging, slot};
 use super::store::{PERMISSIONS, Store};
 use super::{Change, Session, now};
 use crate::error::hinted;
 use crate::state;
-use crate::tree::{Kind, RelPath, Stamp};
+use crate::tree::{Kind, RelPath, Stamp, spread};
 
 /// Up to this many files are synced one by one, which spares them the wait for a whole file system.
-const FEW: usize = 32;
+const FEW: usize = 256;
 
 impl Session {
     /// The record of an `apply` or `undo` that is under way: the journal, the staged `files/`, and
@@ -60,22 +61,8 @@ impl Session {
         let (staging, returned) = (journal.staging(dir, &self.host)?, Store::create(&dir.join("returned"))?);
         journal.unseen = changes.iter().filter(|change| change.over_unseen).map(|change| change.path.clone()).collect();
         journal.steps = self.plan(changes)?;
-        let ignored: HashSet<&RelPath> =
-            changes.iter().filter(|change| change.ignored).map(|change| &change.path).collect();
-        let (time, is_few) = (now(), changes.len() <= FEW);
-        for (index, Step { path, action }) in journal.steps.iter_mut().enumerate() {
-            let Action::Put(stamp) = action else { continue };
-            let (staging, name) = (staging.near(path), slot(index));
-            self.tree.copy(path, staging, &name)?;
-            self.give_to_owner(staging, &name, path)?;
-            if !ignored.contains(path) {
-                staging.set_mtime(&name, time)?;
-            }
-            if let Some(file) = is_few.then(|| staging.open(&name).ok()).flatten() {
-                file.sync_all().with_context(|| format!("cannot write {path}"))?;
-            }
-            *stamp = staging.stamp(&name)?.context("a staged file vanished")?;
-        }
+        let is_few = changes.len() <= FEW;
+        self.stage_files(changes, &mut journal.steps, &staging, is_few)?;
         self.prepare_return(changes, &returned)?;
         journal.enter(Phase::Applying, dir)?;
         for staging in staging.all().filter(|_| !is_few) {
@@ -83,6 +70,38 @@ impl Session {
         }
         fs::File::open(dir.join("journal.json"))?.sync_all()?;
         Ok(staging)
+    }
+
+    /// Copies what each step puts to its slot, and gives the step the copy's stamp.
+    fn stage_files(&self, changes: &[&Change], steps: &mut [Step], staging: &Staging, sync_each: bool) -> Result<()> {
+        let ignored: HashSet<&RelPath> =
+            changes.iter().filter(|change| change.ignored).map(|change| &change.path).collect();
+        let (time, mut files, mut owners) = (now(), Vec::new(), BTreeMap::new());
+        for (index, Step { path, action }) in steps.iter().enumerate() {
+            let Action::Put(stamp) = *action else { continue };
+            let folder = owners.entry(path.parent().unwrap_or_default());
+            let owner = *folder.or_insert_with_key(|folder| Owner::nearest(&self.host, folder));
+            files.push((
+                index,
+                path,
+                if ignored.contains(path) { stamp } else { Stamp { mtime: time, ..stamp } },
+                owner,
+            ));
+        }
+        let staged = spread(&files, |&(index, path, stamp, folders_owner)| {
+            let (staging, name) = (staging.near(path), slot(index));
+            let copy = || {
+                self.tree.copy_as(path, &stamp, staging, &name)?;
+                Owner::at(&self.host, path).or(folders_owner).inspect(|owner| owner.give(staging, &name));
+                if let Some(file) = sync_each.then(|| staging.open(&name).ok()).flatten() {
+                    file.sync_all().with_context(|| format!("cannot write {path}"))?;
+                }
+                Ok((index, staging.stamp(&name)?.context("a staged file vanished")?))
+            };
+            copy().inspect_err(|_: &anyhow::Error| drop(staging.remove(&name)))
+        })?;
+        staged.into_iter().for_each(|(index, stamp)| steps[index].action = Action::Put(stamp));
+        Ok(())
     }
 
     /// Folders are opened up first and get their modes last. What goes does so from the bottom up.
@@ -129,21 +148,23 @@ impl Session {
     }
 
     fn prepare_return(&self, changes: &[&Change], returned: &Store) -> Result<()> {
-        let mut gone: HashSet<&RelPath> = HashSet::new();
+        let (mut gone, mut made, mut files) = (HashSet::<&RelPath>::new(), HashSet::new(), Vec::new());
         for Change { path, new, .. } in changes {
             if path.parent().is_some_and(|parent| gone.contains(&parent)) {
                 gone.insert(path);
                 continue;
             }
-            returned.create_parents(path, &self.host)?;
+            if made.insert(path.parent()) {
+                returned.create_parents(path, &self.host)?;
+            }
             match new {
                 Some(new) if new.kind == Kind::Dir => returned.create_dir(path, new.mode)?,
-                Some(_) => self.tree.link(path, returned, path)?,
+                Some(_) => files.push(path),
                 None => returned.create_whiteout(path)?,
             }
             gone.extend(new.is_none_or(|new| new.kind != Kind::Dir).then_some(path));
         }
-        Ok(())
+        spread(&files, |path| self.tree.link(path, returned, path)).map(drop)
     }
 
     /// Carries an open record through to its end, forwards or backwards as its phase says.
@@ -209,32 +230,36 @@ impl Session {
     fn settle(&mut self, journal: &Journal) -> Result<()> {
         self.writable()?;
         let paths: BTreeSet<&RelPath> = journal.steps.iter().map(|step| &step.path).collect();
+        let (mut files, mut folders) = (Vec::new(), BTreeSet::new());
         for &path in &paths {
             self.ledger.hidden.remove(path);
-            let folder = self.host.stamp(path).unwrap_or_default().filter(|host| host.kind == Kind::Dir);
             let unit = self.ledger.unit_of(path).map(|(top, _)| top);
             let drafted = self.tree.kind(path)?;
             if unit.is_some() && drafted.is_some() {
                 self.expose(path)?;
             }
-            match folder.filter(|_| drafted == Some(Kind::Dir)) {
-                None if drafted == Some(Kind::Dir) => {}
-                None => self.take_out(path)?,
-                Some(host) => {
-                    if unit.as_ref().map_or_else(|| self.is_output(path, true), |top| Ok(top == path))? {
-                        self.ledger.bases.insert(path.clone(), Base::Unit { ino: host.ino, since: now() });
-                    } else if unit.is_none() {
-                        self.ledger.bases.insert(path.clone(), Base::of(host));
-                    }
-                    if self.tree.is_opaque(path)? {
-                        self.make_transparent(path)?;
-                    }
-                }
+            if drafted != Some(Kind::Dir) {
+                self.ledger.bases.remove(path);
+                files.extend(drafted.map(|_| path));
+                folders.extend(path.parent());
+                continue;
+            }
+            folders.insert(path.clone());
+            let Some(host) = self.host.stamp(path).unwrap_or_default().filter(|host| host.kind == Kind::Dir) else {
+                continue;
+            };
+            if unit.as_ref().map_or_else(|| self.is_output(path, true), |top| Ok(top == path))? {
+                self.ledger.bases.insert(path.clone(), Base::Unit { ino: host.ino, since: now() });
+            } else if unit.is_none() {
+                self.ledger.bases.insert(path.clone(), Base::of(host));
+            }
+            if self.tree.is_opaque(path)? {
+                self.make_transparent(path)?;
             }
         }
-        let folders = RelPath::with_folders(paths);
+        spread(&files, |path| self.tree.remove(path))?;
         self.excuse(journal)?;
-        for folder in folders.iter().rev() {
+        for folder in RelPath::with_folders(folders).iter().rev() {
             let shape = |stamp: Option<Stamp>| stamp.map(|stamp| (stamp.kind, stamp.mode & PERMISSIONS));
             let drafted = shape(self.tree.stamp(folder)?).filter(|(kind, _)| *kind == Kind::Dir);
             if drafted.is_some() && drafted == shape(self.host.stamp(folder)?) && !self.tree.is_opaque(folder)? {

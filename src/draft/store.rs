@@ -279,6 +279,11 @@ impl Store {
             .stamp(from)?
             .ok_or(io::Error::from(io::ErrorKind::NotFound))
             .with_context(|| self.failed("read", from))?;
+        self.copy_as(from, &stamp, into, to)
+    }
+
+    /// The same for an entry whose kind and size `stamp` has. The copy gets its permissions and time too.
+    pub fn copy_as(&self, from: &RelPath, stamp: &Stamp, into: &Self, to: &RelPath) -> Result<()> {
         match stamp.kind {
             Kind::Whiteout => return into.create_whiteout(to),
             Kind::Link => {
@@ -298,6 +303,14 @@ impl Store {
 
 /// Holes stay holes: a sparse file costs the guest nothing, and must not fill the user's disk.
 fn copy_data(mut from: &File, mut to: &File, size: u64) -> io::Result<()> {
+    // One block has no room for a hole, and looking for one takes more calls than the copy.
+    let mut block = [0; 4096];
+    if size <= block.len() as u64 {
+        let length = from.read(&mut block[..size as usize])?;
+        if length as u64 == size {
+            return io::Write::write_all(&mut to, &block[..length]);
+        }
+    }
     let mut at = 0;
     while (at as u64) < size {
         let start = match unistd::lseek(from, at, Whence::SeekData) {

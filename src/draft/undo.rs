@@ -9,13 +9,14 @@ use nix::fcntl::AtFlags;
 use nix::unistd::{AccessFlags, faccessat};
 
 use super::journal::{Action, Journal, Phase, Step, is_same_file};
+use super::owner::Owner;
 use super::release::Uninterrupted;
 use super::run_log::{Begun, RunLog};
 use super::staging::{Staging, slot};
 use super::store::Store;
 use super::{Session, now};
 use crate::error::hinted;
-use crate::tree::{Kind, RelPath};
+use crate::tree::{Kind, RelPath, spread};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Undone {
@@ -102,7 +103,7 @@ impl Session {
                 let (files, staging) = (&staging.own, staging.near(path));
                 if staging.stamp(&slot(index))?.is_none() {
                     files.copy(&slot(index), staging, &slot(index))?;
-                    self.give_to_owner(staging, &slot(index), path)?;
+                    Owner::nearest(&self.host, path).inspect(|owner| owner.give(staging, &slot(index)));
                 }
                 // What was built from the applied version must not look newer than the restored one.
                 staging.set_mtime(&slot(index), now()).with_context(|| format!("cannot restore {path}"))?;
@@ -115,11 +116,12 @@ impl Session {
         self.excuse(journal)?;
         // The draft's version must not look older than what the host has built meanwhile.
         let returned = Store::ours(&dir.join("returned"))?;
+        let mut sources = Vec::new();
         for step in journal.steps.iter().filter(|step| matches!(step.action, Action::Put(_))) {
-            if returned.stamp(&step.path)?.is_some() && !self.is_output(&step.path, false)? {
-                returned.set_mtime(&step.path, now())?;
-            }
+            sources.extend((!self.is_output(&step.path, false)?).then_some(&step.path));
         }
+        // After a kill, some have returned already.
+        spread(&sources, |path| returned.stamp(path)?.map_or(Ok(()), |_| returned.set_mtime(path, now())))?;
         let begun = Begun { start: now(), hidden: journal.unseen.iter().cloned().collect(), ..Begun::default() };
         self.absorb(&returned, &RunLog { begun, ..RunLog::default() }, &[])
     }

@@ -12,7 +12,10 @@ use nix::fcntl::{self, AtFlags, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::{self, Mode, SFlag};
 use nix::unistd::{self, UnlinkatFlags};
 
-use super::{Kind, RelPath, Stamp};
+use super::{Kind, RelPath, Stamp, spread};
+
+/// How many files are gathered before they are removed together.
+const FILES_AT_ONCE: usize = 4096;
 
 #[derive(Debug)]
 pub struct Tree {
@@ -177,19 +180,21 @@ impl Tree {
 
     /// Removes an entry and all beneath it, whatever its modes and depth. Nothing there is no error.
     pub fn remove_all(&self, path: &RelPath) -> io::Result<()> {
-        let Some(stamp) = self.stamp(path)? else { return Ok(()) };
-        if stamp.kind != Kind::Dir {
-            return self.unlink(path, UnlinkatFlags::NoRemoveDir);
+        let Err(refusal) = Self::found(self.unlink(path, UnlinkatFlags::NoRemoveDir)) else { return Ok(()) };
+        match self.stamp(path)? {
+            None => return Ok(()),
+            Some(stamp) if stamp.kind != Kind::Dir => return Err(refusal),
+            Some(_) => {}
         }
         self.unlock(path)?;
         // Folders are hoisted to the top one before they are emptied, so no path grows long.
         let top = self.subtree(path)?;
-        let mut pending = vec![RelPath::root()];
+        let (mut pending, mut files, mut listed) = (vec![RelPath::root()], Vec::new(), Vec::new());
         while let Some(folder) = pending.pop() {
             for entry in top.list(&folder)? {
                 let mut child = folder.join(&entry.name);
                 if entry.kind != Kind::Dir {
-                    top.unlink(&child, UnlinkatFlags::NoRemoveDir)?;
+                    files.push(child);
                     continue;
                 }
                 let ino = top.unlock(&child)?;
@@ -200,8 +205,10 @@ impl Tree {
                 }
                 pending.push(child);
             }
-            if !folder.is_root() {
-                top.unlink(&folder, UnlinkatFlags::RemoveDir)?;
+            listed.extend((!folder.is_root()).then_some(folder));
+            if files.len() >= FILES_AT_ONCE || pending.is_empty() {
+                spread(&std::mem::take(&mut files), |file| top.unlink(file, UnlinkatFlags::NoRemoveDir))?;
+                spread(&std::mem::take(&mut listed), |folder| top.unlink(folder, UnlinkatFlags::RemoveDir))?;
             }
         }
         self.unlink(path, UnlinkatFlags::RemoveDir)

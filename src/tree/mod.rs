@@ -2,8 +2,10 @@
 
 mod beneath;
 mod rel_path;
+mod spread;
 mod stamp;
 
 pub use beneath::{Entry, Tree};
 pub use rel_path::RelPath;
+pub use spread::spread;
 pub use stamp::{Kind, Stamp};

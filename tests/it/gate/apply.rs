@@ -223,3 +223,18 @@ fn gc_keeps_the_draft_of_a_renamed_checkout_for_a_month() {
     crate::support::eventually("the draft is collected", || world.verb("gc").code == 0 && drafts() == 1);
     assert_eq!(world.status(), "A  a\n");
 }
+
+#[test]
+fn hundreds_of_files_in_closed_folders_come_out_and_go_back() {
+    as_each_user(|world| {
+        world.host("mkdir old; cd old; seq 200 | xargs touch").ok();
+        let before = world.listing();
+        let fill = "for n in $(seq 150); do echo $n > old/$n; echo $n > a/$n; done";
+        world.guest(&format!("mkdir a; {fill}; rm old/19?; chmod 500 a")).ok();
+        let waiting = world.status();
+        world.verb("apply").exits(0).says("310 changes");
+        assert_eq!(world.host("cat a/* old/* | wc -l; stat -c %a a; sandbox status").ok(), "300\n500\n");
+        world.verb("undo").ok();
+        assert_eq!((world.listing(), world.status()), (before, waiting));
+    });
+}
