@@ -84,7 +84,7 @@ impl Git {
     /// user's choice, or by none. `fetch` and `push` must be given a URL, not a remote's name, since
     /// a remote's `uploadpack` and `receivepack` cannot be overridden.
     pub fn command<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<Command> {
-        if self.repository.is_some() && self.overrides.get().is_none() {
+        if self.overrides.get().is_none() {
             let listing = output(&mut self.reader(["config", "--list", "--show-scope", "-z"])?)?;
             self.overrides.get_or_init(|| overrides(&listing));
         }
@@ -116,12 +116,15 @@ impl Git {
     }
 }
 
-/// From `git config --list --show-scope -z`: what undoes each command set by the repository itself.
+/// From `git config --list --show-scope -z`: what undoes each command set by the repository itself, and each hook.
 fn overrides(listing: &[u8]) -> Vec<Setting> {
     let fields: Vec<&[u8]> = listing.split_str("\0").collect();
-    let (mut users, mut locals) = (Vec::new(), Vec::new());
+    let (mut users, mut locals, mut hooks) = (Vec::new(), Vec::new(), Vec::new());
     for pair in fields.chunks_exact(2) {
         let (key, value) = pair[1].split_once_str("\n").unwrap_or((pair[1], b"true"));
+        // Since git 2.54 the config can define hooks, which `core.hooksPath` leaves on.
+        let hook = key.strip_suffix(b".event").filter(|hook| hook.starts_with(b"hook."));
+        hooks.extend(hook.map(|hook| [hook, b".enabled"].concat()));
         let names = |(section, last, _): &&(&str, &str, &str)| {
             key.starts_with_str(format!("{section}.")) && key.ends_with_str(format!(".{last}"))
         };
@@ -134,7 +137,8 @@ fn overrides(listing: &[u8]) -> Vec<Setting> {
     // Later settings win, and an empty credential helper clears the list, so the user's come last.
     let restored = if locals.is_empty() { Vec::new() } else { users };
     let owned = |bytes| OsStr::from_bytes(bytes).to_owned();
-    locals.into_iter().chain(restored).map(|(key, value)| (owned(key), owned(value))).collect()
+    let hooks = hooks.iter().map(|switch| (&switch[..], &b"false"[..]));
+    locals.into_iter().chain(restored).chain(hooks).map(|(key, value)| (owned(key), owned(value))).collect()
 }
 
 /// Runs a command and returns its stdout. A failure carries its stderr, made safe to print.

@@ -47,9 +47,14 @@ impl Guard {
             let mut hooks = vec![git.common.join("hooks")];
             let listing = output(&mut checkout.git()?.reader(["config", "--list", "-z"])?)?;
             for (key, value) in listing.split_str("\0").filter_map(|setting| setting.split_once_str("\n")) {
-                let value = Path::new(OsStr::from_bytes(value));
-                let in_home = value.strip_prefix("~").ok().zip(std::env::home_dir());
-                let value = &in_home.map_or(value.into(), |(rest, home)| home.join(rest));
+                if key.starts_with(b"hook.") && key.ends_with(b".command") {
+                    // It is a line for the shell, where any word may be a script. A folder is what it works on.
+                    let words = shlex::bytes::split(value).unwrap_or_default();
+                    for file in words.iter().map(|word| checkout.root.join(expanded(word))).filter(|it| !it.is_dir()) {
+                        guard.add(checkout, &file, "git runs it as a hook");
+                    }
+                }
+                let value = &expanded(value);
                 if key == b"core.hookspath" {
                     hooks.push(checkout.root.join(value));
                 } else if key == b"core.fsmonitor" && !matches!(value.to_str(), Some("true" | "false")) {
@@ -180,6 +185,12 @@ impl Guard {
         }
         Some(at)
     }
+}
+
+/// A path from git's config, where `~` is the home folder.
+fn expanded(value: &[u8]) -> PathBuf {
+    let path = Path::new(OsStr::from_bytes(value));
+    path.strip_prefix("~").ok().zip(std::env::home_dir()).map_or(path.into(), |(rest, home)| home.join(rest))
 }
 
 fn is_match(wanted: &[u8], name: &[u8]) -> bool {

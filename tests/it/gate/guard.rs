@@ -1,7 +1,7 @@
 //! Nothing that the guest wrote runs on the host because of us.
 
 use super::Gate;
-use crate::support::World;
+use crate::support::{Finish, World};
 
 #[test]
 fn files_that_host_tools_run_are_held_back_until_accepted() {
@@ -34,6 +34,17 @@ fn hooks_that_git_finds_through_the_home_folder_and_a_link_are_held_back() {
     world.host("ln -s project ../alias; git config core.hooksPath '~/alias/tools'").ok();
     world.guest("mkdir tools; touch tools/pre-commit plain").ok();
     world.verb("apply").exits(1).says("held back tools/pre-commit").says("applied 1 change");
+}
+
+#[test]
+fn a_hook_that_the_config_defines_is_switched_off_and_its_script_is_held_back() {
+    let world = World::new();
+    world.host("git config hook.a=b.event reference-transaction; git config hook.a=b.command 'sh check.sh src'").ok();
+    world.guest("touch check.sh src/plain").ok();
+    world.verb("apply").exits(1).says("held back check.sh").says("applied 1 change");
+    // Only git 2.54 and later run such hooks, so the switch is read back instead.
+    let git = sandbox::checkout::Checkout::find(&world.checkout, &world.dirs()).unwrap().git().unwrap();
+    assert_eq!(git.command(["config", "hook.a=b.enabled"]).unwrap().done().ok(), "false\n");
 }
 
 #[test]
