@@ -2,65 +2,57 @@
 
 use std::io::{self, Read, Write};
 
-use flate2::Compression;
-use flate2::write::ZlibEncoder;
-use ring::digest::{Algorithm, Context};
+use flate2::{Compress, Compression, FlushCompress};
 
 const ALPHABET: &[u8; 85] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 const BYTES_PER_LINE: usize = 52;
-
-/// The id that git gives these `size` bytes. `git apply` checks it before and after a binary patch.
-pub fn blob_id(algorithm: &'static Algorithm, size: u64, mut content: impl Read) -> io::Result<String> {
-    let mut context = Context::new(algorithm);
-    context.update(format!("blob {size}\0").as_bytes());
-    let mut block = vec![0; 1 << 16];
-    loop {
-        match content.read(&mut block)? {
-            0 => return Ok(hex::encode(context.finish())),
-            length => context.update(&block[..length]),
-        }
-    }
-}
+const BLOCK: usize = 256 << 10;
+/// After a block that did not shrink, this many are stored as they are. Deflating them would take most of the time.
+const BLOCKS_STORED: usize = 31;
 
 pub fn write_literal(out: &mut dyn Write, size: u64, mut content: impl Read) -> io::Result<()> {
     writeln!(out, "literal {size}")?;
-    let mut deflated = ZlibEncoder::new(Base85 { out, rest: Vec::new() }, Compression::fast());
-    io::copy(&mut content, &mut deflated)?;
-    let Base85 { out, rest } = deflated.finish()?;
-    write_lines(out, &rest)?;
-    writeln!(out)
-}
-
-struct Base85<'a> {
-    out: &'a mut dyn Write,
-    /// Less than a line.
-    rest: Vec<u8>,
-}
-
-impl Write for Base85<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.rest.extend(bytes);
-        let whole = self.rest.len() / BYTES_PER_LINE * BYTES_PER_LINE;
-        write_lines(self.out, self.rest.drain(..whole).as_slice())?;
-        Ok(bytes.len())
+    let mut deflate = Compress::new(Compression::fast(), true);
+    let (mut block, mut deflated, mut to_store) = (Vec::new(), Vec::new(), 0);
+    loop {
+        block.clear();
+        let is_last = content.by_ref().take(BLOCK as u64).read_to_end(&mut block)? < BLOCK;
+        let rest = deflated.len();
+        // Room for the worst case, so that one call takes the whole block.
+        deflated.reserve(2 * block.len() + 1024);
+        deflate.compress_vec(
+            &block,
+            &mut deflated,
+            if is_last { FlushCompress::Finish } else { FlushCompress::Sync },
+        )?;
+        if is_last {
+            return write_lines(out, &deflated).and_then(|()| writeln!(out));
+        }
+        to_store = match to_store {
+            0 if deflated.len() - rest < BLOCK => 0,
+            0 => BLOCKS_STORED,
+            left => left - 1,
+        };
+        deflate.set_level(if to_store == 0 { Compression::fast() } else { Compression::none() })?;
+        let whole_lines = deflated.len() / BYTES_PER_LINE * BYTES_PER_LINE;
+        write_lines(out, deflated.drain(..whole_lines).as_slice())?;
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
 }
 
-/// Each line starts with a letter that gives its length in bytes.
+/// Each line starts with a letter that gives its length in bytes, and has five digits for each four.
 fn write_lines(out: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
     let mut text = Vec::with_capacity(bytes.len() * 4 / 3 + 8);
     for line in bytes.chunks(BYTES_PER_LINE) {
-        text.push(ALPHABET[9 + line.len()]);
-        for group in line.chunks(4) {
-            let mut word = [0; 4];
-            word[..group.len()].copy_from_slice(group);
-            let value = u32::from_be_bytes(word);
-            text.extend([4, 3, 2, 1, 0].map(|power| ALPHABET[(value / 85u32.pow(power) % 85) as usize]));
+        let (mut padded, mut digits) = ([0; BYTES_PER_LINE], [[0; 5]; BYTES_PER_LINE / 4]);
+        padded[..line.len()].copy_from_slice(line);
+        for (word, digits) in padded.as_chunks().0.iter().zip(&mut digits) {
+            let mut value = u32::from_be_bytes(*word);
+            for digit in digits.iter_mut().rev() {
+                (*digit, value) = (ALPHABET[(value % 85) as usize], value / 85);
+            }
         }
+        text.push(ALPHABET[9 + line.len()]);
+        text.extend_from_slice(digits[..line.len().div_ceil(4)].as_flattened());
         text.push(b'\n');
     }
     out.write_all(&text)

@@ -84,12 +84,19 @@ impl GuestRepository {
     pub fn open(snapshot: &Snapshot) -> Result<Option<Self>> {
         let checkout = snapshot.draft().checkout();
         let Some(dirs) = &checkout.git else { return Ok(None) };
-        let (tips, current) = read_tips(&snapshot.tree, dirs)?;
+        let (tips, own_head) = read_tips(&snapshot.tree)?;
         if tips.is_empty() {
             return Ok(None);
         }
         let mut guest = Self { dir: snapshot.scratch().join("guest.git"), host: checkout.git()?, lines: Vec::new() };
-        let known = answer(&mut guest.host.reader(["rev-parse", "--branches", "--tags", "--remotes"])?)?;
+        let current = match own_head {
+            Some(head) => head.trim_ascii().strip_prefix(b"ref: ").map_or(Some("HEAD".into()), short_name),
+            // The host's `HEAD` file is only a placeholder where refs are kept in a table.
+            None => output(&mut guest.host.reader(["symbolic-ref", "-q", "HEAD"])?)
+                .map_or(Some("HEAD".into()), |branch| short_name(branch.trim_ascii())),
+        };
+        let known = ["rev-parse", "--branches", "--tags", "--remotes", "--glob=refs/stas[h]"];
+        let known = answer(&mut guest.host.reader(known)?)?;
         let head = answer(&mut guest.host.reader(["rev-parse", "--verify", "-q", "HEAD"])?).unwrap_or_default();
         let stashed = fs::read(dirs.common.join("logs/refs/stash")).unwrap_or_default();
         let known: BTreeSet<&str> = known.lines().chain(head.lines()).chain(stashes(&stashed)).collect();
@@ -169,17 +176,21 @@ fn is_id(text: &[u8]) -> bool {
     matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
 }
 
-/// The refs that guests wrote, by short name, and the name of the one that is checked out.
-fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, Option<String>)> {
+fn short_name(reference: &[u8]) -> Option<String> {
+    let name = reference.to_str().ok()?;
+    let other = name.strip_prefix("refs/").filter(|rest| rest.starts_with("tags/") || *rest == STASH);
+    name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/sandbox/")).or(other).map(String::from)
+}
+
+/// Ids by short name.
+type Tips = BTreeMap<String, String>;
+
+/// The refs that guests wrote, and their `HEAD` file if they wrote that.
+fn read_tips(tree: &Store) -> Result<(Tips, Option<Vec<u8>>)> {
     let top = RelPath::root().join(".git");
     let text = |path: &RelPath| -> Result<Option<Vec<u8>>> {
         let file = tree.stamp(path)?.filter(|stamp| stamp.kind == Kind::File);
         file.map_or(Ok(None), |stamp| tree.read(path, &stamp, LARGEST_REF_FILE))
-    };
-    let short = |name: &[u8]| {
-        let name = name.to_str().ok()?;
-        let other = name.strip_prefix("refs/").filter(|rest| rest.starts_with("tags/") || *rest == STASH);
-        name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/sandbox/")).or(other).map(String::from)
     };
     let mut tips = BTreeMap::new();
     let mut note = |name: Option<String>, id: &[u8]| {
@@ -188,14 +199,16 @@ fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, 
     for (id, name) in
         text(&top.join("packed-refs"))?.unwrap_or_default().lines().filter_map(|line| line.split_once_str(" "))
     {
-        note(short(name), id);
+        note(short_name(name), id);
     }
     let mut folders = vec![top.join("refs/heads"), top.join("refs/sandbox"), top.join("refs/tags")];
     while let Some(folder) = folders.pop() {
         for (path, kind) in tree.list(&folder)? {
             match kind {
                 Kind::Dir => folders.push(path),
-                _ => note(short(&path.as_bytes()[b".git/".len()..]), text(&path)?.unwrap_or_default().trim_ascii()),
+                _ => {
+                    note(short_name(&path.as_bytes()[b".git/".len()..]), text(&path)?.unwrap_or_default().trim_ascii())
+                }
             }
         }
     }
@@ -205,6 +218,5 @@ fn read_tips(tree: &Store, host: &GitDirs) -> Result<(BTreeMap<String, String>, 
     }
     let own_head = text(&top.join("HEAD"))?;
     note(Some("HEAD".into()), own_head.as_deref().unwrap_or_default().trim_ascii());
-    let head = own_head.or_else(|| fs::read(host.own.join("HEAD")).ok()).unwrap_or_default();
-    Ok((tips, head.trim_ascii().strip_prefix(b"ref: ").map_or(Some("HEAD".into()), short)))
+    Ok((tips, own_head))
 }

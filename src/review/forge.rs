@@ -73,8 +73,18 @@ impl Remote {
                 "add one with `git remote add origin URL`",
             )
         };
-        let home = setting(format!("remote.{name}.url")).with_context(missing)?;
-        let url = setting(format!("remote.{name}.pushurl")).unwrap_or_else(|| home.clone());
+        // Of several addresses the first is the repository, and the rest are its mirrors.
+        let first = |key: &str| {
+            let all = answer(&mut git.reader(["config", "--get-all", &format!("remote.{name}.{key}")]).ok()?).ok()?;
+            all.lines().next().map(String::from)
+        };
+        let mut home = first("url").with_context(missing)?;
+        let url = first("pushurl").unwrap_or_else(|| home.clone());
+        // A short form such as `gh:team/app` names its host only once `insteadOf` has rewritten it.
+        if locate(&home).is_none_or(|(host, _)| !host.contains('.')) {
+            let rewritten = answer(&mut git.reader(["remote", "get-url", "--", &name])?)?;
+            home = if locate(&rewritten).is_some() { rewritten } else { home };
+        }
         let real = answer(&mut git.reader(["remote", "get-url", "--push", "--", &name])?)?;
         let place = checkout.root.join(real.strip_prefix("file://").unwrap_or(&real)).canonicalize();
         if place.is_ok_and(|place| place.starts_with(&checkout.root)) {

@@ -2,6 +2,7 @@
 
 mod apply;
 mod binary_patch;
+mod blobs;
 mod branch;
 mod commits;
 mod conversion;

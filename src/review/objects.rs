@@ -1,22 +1,35 @@
 //! Making and examining objects in the host's repository, with git's plumbing and an index of our own.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
 use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bstr::ByteSlice;
 
 use super::commits::answer;
-use super::patch::{git_mode, quoted};
 use super::{Guard, Held, Hold};
 use crate::checkout::{Git, output};
-use crate::draft::{Change, Snapshot, Store};
+use crate::draft::{Change, Snapshot};
 use crate::tree::{Kind, RelPath, Stamp};
 
+const PLAIN: &str = "100644";
+const EXECUTABLE: &str = "100755";
+const LINK: &str = "120000";
 const GITLINK: &str = "160000";
+
+/// The mode that git records for a file or link.
+pub fn git_mode(stamp: &Stamp) -> &'static str {
+    match stamp.kind {
+        Kind::Link => LINK,
+        _ if stamp.mode & 0o100 != 0 => EXECUTABLE,
+        _ => PLAIN,
+    }
+}
+
+pub fn is_blob(stamp: &Stamp) -> bool {
+    matches!(stamp.kind, Kind::File | Kind::Link)
+}
 
 pub struct Maker<'a> {
     pub git: &'a Git,
@@ -75,9 +88,10 @@ impl Maker<'_> {
         let mut listing = self.feed(&mut self.git.command(each)?, &new)?;
         let fork = head.and_then(|head| answer(&mut self.git.command(["merge-base", head, tip]).ok()?).ok());
         listing.extend(self.difference(fork.as_deref(), tip)?);
-        let mut held = Vec::new();
-        for (path, mode, id) in raw_changes(&listing) {
-            let is_link = mode == "120000";
+        let (changes, mut held) = (raw_changes(&listing), Vec::new());
+        let targets = self.link_targets(changes.iter().filter(|(_, mode, _)| mode == LINK).map(|(.., id)| id))?;
+        for (path, mode, id) in changes {
+            let is_link = mode == LINK;
             let reason = if is_link { guard.reason_for_link(&path) } else { guard.reason(&path) };
             if let Some(why) = reason {
                 held.push(Held { path, why: Hold::Guarded(why.into()) });
@@ -86,7 +100,7 @@ impl Maker<'_> {
                     path,
                     why: Hold::Guarded("it names a submodule commit, which you may not have".into()),
                 });
-            } else if is_link && self.link_target(&id)?.is_none_or(|target| guard.leads_out(&path, &target)) {
+            } else if is_link && targets.get(&id).is_none_or(|target| guard.leads_out(&path, target)) {
                 held.push(Held { path, why: Hold::LinkOut });
             }
         }
@@ -95,10 +109,35 @@ impl Maker<'_> {
         Ok(held)
     }
 
-    /// `None` for a blob too large to be one.
-    fn link_target(&self, id: &str) -> Result<Option<Vec<u8>>> {
-        let size: i32 = answer(&mut self.git.command(["cat-file", "-s", id])?)?.parse().unwrap_or(i32::MAX);
-        (size < libc::PATH_MAX).then(|| output(&mut self.git.command(["cat-file", "blob", id])?)).transpose()
+    /// By id, and without the blobs that are too large to be one.
+    fn link_targets<'a>(&self, ids: impl Iterator<Item = &'a String>) -> Result<HashMap<String, Vec<u8>>> {
+        let ids: String = ids.map(|id| format!("{id}\n")).collect();
+        if ids.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let ask = |how: &str, ids: &str| self.feed(&mut self.git.command(["cat-file", how])?, ids.as_bytes());
+        let sizes = ask("--batch-check=%(objectname) %(objectsize)", &ids)?;
+        let sized = sizes.to_str()?.lines().filter_map(|line| line.split_once(' '));
+        let small: Vec<(&str, usize)> = sized
+            .filter_map(|(id, size)| Some((id, size.parse().ok().filter(|size| *size < libc::PATH_MAX as usize)?)))
+            .collect();
+        // Each answer is an empty line, the content, and a line feed.
+        let contents = ask("--batch=", &small.iter().map(|(id, _)| format!("{id}\n")).collect::<String>())?;
+        let mut rest = &contents[..];
+        let target = |(id, size): (&str, usize)| Some((id.into(), rest.split_off(..size + 2)?[1..=size].into()));
+        Ok(small.into_iter().map_while(target).collect())
+    }
+
+    /// The mode and id of each file and link in `commit`.
+    fn entries(&self, commit: Option<&str>) -> Result<HashMap<RelPath, (String, String)>> {
+        let all = commit.map(|commit| self.difference(None, commit)).transpose()?.unwrap_or_default();
+        Ok(raw_changes(&all).into_iter().map(|(path, mode, id)| (path, (mode, id))).collect())
+    }
+
+    /// Whether the checkout's executable bits mean anything. On a Windows drive every file has one.
+    fn trusts_modes(&self) -> Result<bool> {
+        let setting = answer(&mut self.git.reader(["config", "--type=bool", "core.fileMode"])?);
+        Ok(!setting.is_ok_and(|value| value == "false"))
     }
 
     /// Those of `paths` where the checkout's file is not as `head` has it.
@@ -106,18 +145,29 @@ impl Maker<'_> {
         if paths.is_empty() {
             return Ok(HashSet::new());
         }
-        let all = head.map(|head| self.difference(None, head)).transpose()?.unwrap_or_default();
-        let committed: HashMap<_, _> =
-            raw_changes(&all).into_iter().map(|(path, mode, id)| (path, (mode, id))).collect();
         let mut files = Vec::new();
         for &path in paths {
-            let found = self.snapshot.host.stamp(path)?.filter(|stamp| matches!(stamp.kind, Kind::File | Kind::Link));
-            files.extend(found.map(|stamp| (path, stamp)));
+            files.extend(self.snapshot.host.stamp(path)?.filter(is_blob).map(|stamp| (path, stamp)));
         }
-        let ids = self.blobs(&self.snapshot.host, &files, &[])?;
-        let found: HashMap<_, _> =
-            files.iter().zip(ids).map(|((path, stamp), id)| (*path, (git_mode(stamp).to_string(), id))).collect();
-        Ok(paths.iter().filter(|path| found.get(**path) != committed.get(**path)).map(|path| (*path).clone()).collect())
+        let ids = self.blob_ids(&self.snapshot.host, &files)?;
+        let found: HashMap<_, _> = files.iter().zip(ids).map(|((path, stamp), id)| (*path, (stamp, id))).collect();
+        let committed = self.entries(head)?;
+        let mut differing = HashSet::new();
+        let mut only_in_mode = Vec::new();
+        for &path in paths {
+            match (found.get(path), committed.get(path)) {
+                (None, None) => {}
+                (Some((stamp, id)), Some((mode, known))) if id == known && git_mode(stamp) == mode => {}
+                (Some((stamp, id)), Some((mode, known))) if id == known && stamp.kind == Kind::File && mode != LINK => {
+                    only_in_mode.push(path.clone())
+                }
+                _ => drop(differing.insert(path.clone())),
+            }
+        }
+        if !only_in_mode.is_empty() && self.trusts_modes()? {
+            differing.extend(only_in_mode);
+        }
+        Ok(differing)
     }
 
     /// The tree of `parent` with `changes`, and whether that is another than its own.
@@ -130,15 +180,22 @@ impl Maker<'_> {
         };
         output(&mut indexed(&["read-tree", parent.unwrap_or("--empty")])?)?;
         let before = answer(&mut indexed(&["write-tree"])?)?;
-        let is_blob = |stamp: &Stamp| matches!(stamp.kind, Kind::File | Kind::Link);
-        let written: Vec<(&RelPath, Stamp)> =
-            changes.iter().filter_map(|change| Some((&change.path, change.new.filter(is_blob)?))).collect();
-        let removed = changes
-            .iter()
-            .filter(|change| change.old.is_some_and(|old| is_blob(&old)) && change.new.filter(is_blob).is_none());
+        let (written, gone): (Vec<&Change>, Vec<&Change>) =
+            changes.iter().partition(|change| change.new.as_ref().is_some_and(is_blob));
+        let removed = gone.iter().filter(|change| change.old.as_ref().is_some_and(is_blob));
         let removed = removed.map(|change| (format!("0 {}", "0".repeat(before.len())), &change.path));
-        let ids = self.blobs(&self.snapshot.tree, &written, &["-w"])?;
-        let added = written.iter().zip(ids).map(|((path, stamp), id)| (format!("{} {id}", git_mode(stamp)), *path));
+        let files: Vec<_> = written.iter().filter_map(|change| Some((&change.path, change.new?))).collect();
+        let ids = self.store_blobs(&self.snapshot.tree, &files)?;
+        // An executable bit that git does not trust, and that the guest left alone, is no change.
+        let keeps_bit =
+            |change: &Change| [change.old, change.new].map(|side| side.as_ref().map(git_mode)) == [Some(EXECUTABLE); 2];
+        let is_in_doubt = written.iter().any(|change| keeps_bit(change)) && !self.trusts_modes()?;
+        let committed = self.entries(parent.filter(|_| is_in_doubt))?;
+        let added = written.iter().zip(&files).zip(ids).map(|((change, (path, stamp)), id)| {
+            let known =
+                committed.get(*path).map(|(mode, _)| mode.as_str()).filter(|mode| *mode == PLAIN && keeps_bit(change));
+            (format!("{} {id}", known.unwrap_or(git_mode(stamp))), *path)
+        });
         let entries: Vec<u8> = removed
             .chain(added)
             .flat_map(|(entry, path)| [entry.as_bytes(), b"\t", path.as_bytes(), b"\0"].concat())
@@ -146,33 +203,6 @@ impl Maker<'_> {
         self.feed(&mut indexed(&["update-index", "-z", "--index-info"])?, &entries)?;
         let after = answer(&mut indexed(&["write-tree"])?)?;
         Ok((after.clone(), after != before))
-    }
-
-    /// Stores files as `git add` would. git never has the draft as its working tree, where a filter's
-    /// command could pick up the guest's files, so each file that may be converted takes a process.
-    fn blobs(&self, tree: &Store, files: &[(&RelPath, Stamp)], flags: &[&str]) -> Result<Vec<String>> {
-        let (mut ids, mut plain) = (Vec::new(), String::new());
-        let store = || self.git.command([&["hash-object", "--stdin"], flags].concat());
-        for ((path, stamp), conversion) in files.iter().zip(self.conversions(files)?) {
-            let source = tree.tree().path().join(path.as_path());
-            ids.push(if stamp.kind == Kind::Link {
-                Some(self.feed(store()?.arg("--no-filters"), &tree.read_link(path)?)?)
-            } else if self.is_stored_as_it_is(tree, path, stamp, conversion)? && File::open(&source).is_ok() {
-                plain += &(quoted("", source.as_os_str().as_bytes()) + "\n");
-                None
-            } else {
-                Some(output(store()?.arg("--path").arg(OsStr::from_bytes(path.as_bytes())).stdin(tree.open(path)?))?)
-            });
-        }
-        let batch = self
-            .feed(self.git.command(["hash-object", "--no-filters", "--stdin-paths"])?.args(flags), plain.as_bytes())?;
-        let mut batch = batch.lines();
-        let ids: Vec<String> = ids
-            .iter()
-            .filter_map(|id| Some(id.as_deref().or_else(|| batch.next())?.trim_ascii().to_str_lossy().into()))
-            .collect();
-        ensure!(ids.len() == files.len(), "git did not store every file");
-        Ok(ids)
     }
 
     pub fn commit(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String> {

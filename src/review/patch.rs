@@ -4,15 +4,15 @@ use std::cell::OnceCell;
 use std::io::{self, Read, Write};
 
 use anyhow::Result;
-use ring::digest::{Algorithm, SHA1_FOR_LEGACY_USE_ONLY, SHA256};
 use similar::udiff::UnifiedHunkHeader;
 use similar::{ChangeTag, DiffOp, capture_diff_slices, group_diff_ops};
 
-use super::binary_patch::{blob_id, write_literal};
-use crate::checkout::output;
+use super::binary_patch::write_literal;
+use super::blobs::ObjectFormat;
+use super::objects::{git_mode, is_blob};
 use crate::draft::{Change, Conflict, Snapshot, Store};
 use crate::text::GuestText;
-use crate::tree::{Kind, RelPath, Stamp};
+use crate::tree::{RelPath, Stamp};
 
 /// Beyond either limit a file is patched whole, as a binary one is, so memory stays bounded.
 const LARGEST_TEXT: u64 = 12 << 20;
@@ -38,7 +38,7 @@ pub struct FileStat {
 pub struct Patches<'a> {
     snapshot: &'a Snapshot,
     style: PatchStyle,
-    hash: OnceCell<&'static Algorithm>,
+    format: OnceCell<ObjectFormat>,
 }
 
 /// One version of a file or link.
@@ -51,20 +51,11 @@ struct Side<'a> {
 
 impl<'a> Side<'a> {
     fn of(store: &'a Store, path: &'a RelPath, stamp: Option<Stamp>) -> Option<Self> {
-        stamp.filter(|stamp| matches!(stamp.kind, Kind::File | Kind::Link)).map(|stamp| Self { store, path, stamp })
+        stamp.filter(is_blob).map(|stamp| Self { store, path, stamp })
     }
 
     fn content(&self) -> Result<impl Read + use<>> {
         Ok(self.store.content(self.path, self.stamp.kind)?.take(self.stamp.size))
-    }
-}
-
-/// The mode that git records for a file or link.
-pub fn git_mode(stamp: &Stamp) -> &'static str {
-    match stamp.kind {
-        Kind::Link => "120000",
-        _ if stamp.mode & 0o100 != 0 => "100755",
-        _ => "100644",
     }
 }
 
@@ -73,7 +64,7 @@ pub fn is_text(bytes: &[u8]) -> bool {
 }
 
 /// `prefix` and `path` as git quotes them: in C's manner, if any byte is not plain ASCII.
-pub fn quoted(prefix: &str, path: &[u8]) -> String {
+fn quoted(prefix: &str, path: &[u8]) -> String {
     let is_plain = |byte: &u8| (b' '..=b'~').contains(byte) && !b"\"\\".contains(byte);
     let spelled =
         path.iter().map(|byte| if is_plain(byte) { char::from(*byte).to_string() } else { format!("\\{byte:03o}") });
@@ -83,7 +74,7 @@ pub fn quoted(prefix: &str, path: &[u8]) -> String {
 
 impl<'a> Patches<'a> {
     pub fn new(snapshot: &'a Snapshot, style: PatchStyle) -> Self {
-        Self { snapshot, style, hash: OnceCell::new() }
+        Self { snapshot, style, format: OnceCell::new() }
     }
 
     pub fn write_change(&self, change: &Change, out: &mut dyn Write) -> Result<FileStat> {
@@ -156,12 +147,9 @@ impl<'a> Patches<'a> {
     }
 
     fn id(&self, side: Option<Side<'_>>) -> Result<String> {
-        let hash = *self.hash.get_or_init(|| {
-            let format =
-                || output(&mut self.snapshot.draft().checkout().git()?.reader(["rev-parse", "--show-object-format"])?);
-            if format().is_ok_and(|name| name.starts_with(b"sha256")) { &SHA256 } else { &SHA1_FOR_LEGACY_USE_ONLY }
-        });
-        side.map_or(Ok("00".repeat(hash.output_len())), |side| Ok(blob_id(hash, side.stamp.size, side.content()?)?))
+        let of_checkout = || ObjectFormat::of(&self.snapshot.draft().checkout().git()?);
+        let format = self.format.get_or_init(|| of_checkout().unwrap_or(ObjectFormat::Sha1));
+        side.map_or(Ok(format.null_id()), |side| Ok(format.blob_id(side.stamp.size, side.content()?)?))
     }
 
     fn hunks(&self, before: &[u8], after: &[u8], out: &mut dyn Write) -> io::Result<FileStat> {

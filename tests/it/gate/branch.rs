@@ -26,7 +26,9 @@ fn line_ends_on_a_branch_are_those_that_git_add_would_store() {
     world.host("git add .").ok();
     world.write(".gitattributes", "*.auto text=auto\n*.text text\n*.raw -text\n*.eol eol=lf\n");
     world.host("git add .gitattributes; git commit -qm attributes").ok();
-    let write = r"for k in auto text raw eol plain; do printf 'a\r\n' > a.$k; printf '\0\r\n' > b.$k; done";
+    let write = r"for k in auto text raw eol plain; do printf 'a\r\n' > a.$k; printf '\0\r\n' > b.$k
+        printf 'a\rb\r\r\n' > c.$k; printf '\1\r\n' > d.$k; printf '%128s\1\r\n' > e.$k; printf 'a\r\n\32' > f.$k; done
+        ln -s a.text link.text; yes 'a long enough line' | head -n 450000 | sed 's/$/\r/' > large.auto";
     world.guest(&format!(r"{write}; printf 'b\r\n' >> old.auto")).ok();
     world.host("sandbox apply --branch false; git config core.autocrlf input; sandbox apply --branch input").ok();
     world.verb("apply").ok();
@@ -34,6 +36,32 @@ fn line_ends_on_a_branch_are_those_that_git_add_would_store() {
         let add = format!("git reset -q; git -c core.autocrlf={setting} add .; git diff --cached --stat {setting} --");
         assert_eq!(world.host(&add).ok(), "");
     }
+}
+
+#[test]
+fn executable_bits_that_git_is_told_to_distrust_neither_hold_a_file_back_nor_reach_the_branch() {
+    let world = World::new();
+    world.host("chmod +x README.md").ok();
+    world.guest("echo x >> README.md; chmod +x src/lib.txt").ok();
+    world.verb("apply --branch trusting").exits(1).says("held back README.md");
+    let modes = "git config core.fileMode false; sandbox apply --branch out; git ls-tree -r out | cut -c 4-6";
+    assert_eq!(world.host(modes).ok(), "644\n644\n755\n");
+}
+
+#[test]
+fn a_committed_link_is_held_back_only_if_it_leads_out() {
+    let world = World::new();
+    world.guest("ln -s src a; ln -s ../x b; ln -s README.md c; git add .; git commit -qm links").ok();
+    let held = world.verb("apply --branch out --json").exits(1).stdout;
+    assert!(held.contains("\"b\"") && held.matches("leads out").count() == 1, "{held}");
+}
+
+#[test]
+fn commits_come_out_of_a_repository_that_keeps_its_refs_in_a_table() {
+    let world = World::new();
+    world.host("git init -q --ref-format=reftable ../table; cd ../table; git commit -q --allow-empty -m first").ok();
+    let run = "cd ../table; sandbox run -- sh -c 'echo a > a; git add a; git commit -qm a'; sandbox apply --branch out";
+    assert_eq!(world.host(&format!("{run}; git log --format=%s out")).ok(), "a\nfirst\n");
 }
 
 #[test]

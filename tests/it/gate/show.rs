@@ -88,6 +88,15 @@ fn stat_counts_lines_and_a_closed_pipe_is_no_error() {
 }
 
 #[test]
+fn a_patch_is_small_where_a_large_file_is_regular_and_whole_where_it_is_not() {
+    let world = World::new();
+    world.guest("head -c 600000 /dev/urandom > mixed; truncate -s 40M mixed; head -c 262144 /dev/zero > block").ok();
+    let check = "sandbox diff > ../patch; git clone -q . ../copy; sandbox apply; cd ../copy; git apply ../patch
+        cmp mixed ../project/mixed; cmp block ../project/block; test $(wc -c < ../patch) -lt 15000000";
+    world.host(check).ok();
+}
+
+#[test]
 fn a_file_larger_than_the_memory_allowed_is_shown_and_applied() {
     let world = World::new();
     world.host("truncate -s 40M large").ok();
