@@ -21,13 +21,29 @@ use crate::policy::WriteMode;
 /// Some clients give up on a call that stays silent.
 const HEARTBEAT: Duration = Duration::from_secs(10);
 
+/// How long calls may go on once the client has closed stdin. The official one sends SIGTERM after two seconds.
+const LAST_ANSWERS: Duration = Duration::from_secs(1);
+
 /// Serves stdin and stdout until the client closes them.
 pub fn serve(workshop: Arc<Workshop>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
-        match Server(Tools::new(workshop)).serve(rmcp::transport::io::stdio_pipes()).await {
-            Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            started => Ok(started.context("the client does not speak MCP")?.waiting().await.map(drop)?),
+        let ((mut stdin, stdout), (input, mut feed)) =
+            (rmcp::transport::io::stdio_pipes(), tokio::io::duplex(64 << 10));
+        let hang_up = async move {
+            tokio::io::copy(&mut stdin, &mut feed).await.ok();
+            drop(feed);
+            tokio::time::sleep(LAST_ANSWERS).await;
+        };
+        let serve = async {
+            match Server(Tools::new(workshop)).serve((input, stdout)).await {
+                Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+                started => Ok(started.context("the client does not speak MCP")?.waiting().await.map(drop)?),
+            }
+        };
+        tokio::select! {
+            served = serve => served,
+            () = hang_up => Ok(()),
         }
     });
     runtime.shutdown_background();
@@ -38,7 +54,12 @@ struct Server(Tools);
 
 fn catalogue() -> Vec<Tool> {
     fn tool<Arguments: JsonSchema + 'static>(name: &'static str, only_reads: bool, description: &'static str) -> Tool {
-        let tool = Tool::new(name, description, JsonObject::new()).with_input_schema::<Arguments>();
+        let mut tool = Tool::new(name, description, JsonObject::new()).with_input_schema::<Arguments>();
+        // JSON Schema has no format such as `uint32`, and strict validators refuse one that they do not know.
+        let arguments = Arc::make_mut(&mut tool.input_schema).get_mut("properties").and_then(Value::as_object_mut);
+        for argument in arguments.into_iter().flat_map(|all| all.values_mut()).filter_map(Value::as_object_mut) {
+            argument.remove("format");
+        }
         tool.with_annotations(ToolAnnotations::new().read_only(only_reads))
     }
     vec![
@@ -147,10 +168,13 @@ impl ServerHandler for Server {
 
     async fn list_tools(
         &self,
-        _: Option<PaginatedRequestParams>,
+        page: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(catalogue()))
+        match page.and_then(|page| page.cursor).filter(|cursor| !cursor.is_empty()) {
+            Some(_) => Err(ErrorData::invalid_params("there is only one page; leave the cursor out", None)),
+            None => Ok(ListToolsResult::with_all_items(catalogue())),
+        }
     }
 
     async fn call_tool(

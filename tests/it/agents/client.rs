@@ -12,8 +12,12 @@ pub struct Client {
 }
 
 impl Client {
+    pub fn without_handshake(world: &World, flags: &[&str]) -> Self {
+        Self { server: Live::start(world.sandbox(["mcp"]).args(flags)), last_id: 0 }
+    }
+
     pub fn start(world: &World, flags: &[&str]) -> Self {
-        let mut client = Self { server: Live::start(world.sandbox(["mcp"]).args(flags)), last_id: 0 };
+        let mut client = Self::without_handshake(world, flags);
         let about = json!({ "name": "test", "version": "1" });
         let id = client
             .send("initialize", json!({ "protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": about }));

@@ -165,3 +165,26 @@ fn bad_calls_get_errors_and_a_killed_server_loses_nothing() {
     eventually("the sandbox's end", || world.sandbox(["ps", "--json"]).done().ok() == "[]\n");
     assert!(world.sandbox(["diff"]).done().ok().contains("+kept"));
 }
+
+#[test]
+fn a_client_without_a_handshake_gets_plain_schemas_and_its_last_command_ends_when_it_hangs_up() {
+    let world = World::new();
+    let mut client = Client::without_handshake(&world, &["--write", "apply"]);
+    let meta = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientCapabilities": {},
+    });
+    let id = client.send("tools/list", json!({ "_meta": meta }));
+    let tools = client.reply(id)["result"]["tools"].to_string();
+    assert!(tools.contains("timeout_seconds") && !tools.contains("\"format\""), "{tools}");
+    let id = client.send("tools/list", json!({ "_meta": meta, "cursor": "made-up" }));
+    assert_eq!(client.reply(id)["error"]["code"], -32602);
+
+    let mut run = |command: &str| {
+        client.send("tools/call", json!({ "_meta": meta, "name": "run", "arguments": { "command": command } }))
+    };
+    let (_, quick) = (run("sleep 4; touch late"), run("touch early"));
+    assert_eq!(client.reply(quick)["result"]["isError"], false);
+    assert_eq!(client.server.end(), 0);
+    assert_eq!(["early", "late"].map(|path| world.exists(path)), [true, false]);
+}
