@@ -62,13 +62,14 @@ fn layout_contents(files: &Files, tag: Option<&str>) -> Result<Contents> {
     let tag_of = |entry: &Descriptor| entry.annotations.as_ref()?.get("org.opencontainers.image.ref.name").cloned();
     let index: Document = manifest::parse(&files.document("index.json")?, "index.json")?;
     let mut entries = index.manifests.unwrap_or_default();
+    entries.retain(Descriptor::leads_to_image);
     let mut tags: Vec<String> = entries.iter().filter_map(tag_of).collect();
     tags.sort();
     tags.dedup();
     entries.retain(|entry| tag.map_or(tags.len() <= 1, |tag| tag_of(entry).as_deref() == Some(tag)));
     ensure!(!entries.is_empty(), not_one_image(tag, &tags));
-    let digest = &manifest::choose_platform(&entries)?.digest;
-    Contents::read(files, digest.clone(), files.manifest(digest)?)
+    let digest = manifest::choose_platform(&entries)?.digest()?;
+    Contents::read(files, digest.clone(), files.manifest(&digest)?)
 }
 
 fn saved_contents(files: &Files, name: Option<&str>) -> Result<Contents> {

@@ -11,24 +11,17 @@ use futures_util::StreamExt;
 use nix::sys::resource::{UsageWho, getrusage};
 use oci_client::client::{BlobResponse, ClientConfig, ClientProtocol, SizedStream};
 use oci_client::errors::{OciDistributionError as Failure, OciErrorCode};
-use oci_client::manifest as media;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
 
 use super::credentials;
 use super::digest::Digest;
-use super::manifest::{Address, Blob, Contents, Source};
+use super::manifest::{Address, Blob, Contents, MANIFEST_TYPES, Source};
 use crate::error::hinted;
 use crate::runsc::transfer::{self, Runtime};
 use crate::state::Dirs;
 use crate::text::GuestText;
 
-const ACCEPTED: &[&str] = &[
-    media::OCI_IMAGE_INDEX_MEDIA_TYPE,
-    media::OCI_IMAGE_MEDIA_TYPE,
-    media::IMAGE_MANIFEST_LIST_MEDIA_TYPE,
-    media::IMAGE_MANIFEST_MEDIA_TYPE,
-];
 /// The wait before each further attempt.
 const PAUSES: [Duration; 3] = [Duration::from_millis(200), Duration::from_secs(1), Duration::from_secs(3)];
 /// A download that has come this much further earns its attempts back.
@@ -93,7 +86,7 @@ fn connect(reference: &Reference, runtime: &Runtime) -> Result<Client> {
 
 impl Registry {
     fn manifest_at(&self, reference: &Reference) -> Result<Vec<u8>> {
-        Ok(self.call(ALONE, || self.client.pull_manifest_raw(reference, &self.auth, ACCEPTED))?.0.into())
+        Ok(self.call(ALONE, || self.client.pull_manifest_raw(reference, &self.auth, MANIFEST_TYPES))?.0.into())
     }
 
     fn call<T, F: Future<Output = Result<T, Failure>>>(&self, growth: i64, request: impl Fn() -> F) -> Result<T> {
@@ -114,7 +107,9 @@ impl Registry {
             _ => false,
         };
         let refused = matches!(failure, Failure::UnauthorizedError { .. } | Failure::AuthenticationFailure(_));
-        if refused || has(&[OciErrorCode::Denied, OciErrorCode::Unauthorized]) {
+        // An error need not have a body in the specification's form.
+        let status = if let Failure::ServerError { code, .. } = failure { code } else { 0 };
+        if refused || status == 403 || has(&[OciErrorCode::Denied, OciErrorCode::Unauthorized]) {
             let why = match (&self.no_login, &self.auth) {
                 (Some(reason), _) => format!("{host} wants a login, and {reason}"),
                 (None, RegistryAuth::Anonymous) => format!("{host} has no such image, or wants a login for it"),
@@ -122,7 +117,7 @@ impl Registry {
             };
             return hinted(why, format!("check the name, or log in with `docker login {host}`")).into();
         }
-        if has(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
+        if status == 404 || has(&[OciErrorCode::ManifestUnknown, OciErrorCode::NameUnknown]) {
             return hinted(format!("{host} has no such image"), "check the name and the tag").into();
         }
         let unreachable = matches!(&failure, Failure::RequestError(error) if error.is_connect());

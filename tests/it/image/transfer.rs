@@ -147,6 +147,18 @@ fn what_a_registry_says_never_reaches_the_terminal_raw() {
 }
 
 #[test]
+fn a_refusal_with_no_body_is_explained_by_its_status() {
+    let world = World::new();
+    for (status, words) in [(404, "check the name and the tag"), (403, "docker login")] {
+        let refuse = move |request: &Request, reply, _| match request.path.contains("/manifests/") {
+            true => Reply::new(status, ""),
+            false => reply,
+        };
+        pull(&world, &serve(&world, refuse).reference).exits(125).says(words);
+    }
+}
+
+#[test]
 fn an_oversized_manifest_is_refused() {
     for (size, refusal) in [(5 << 20, "larger than 4 MiB"), (200 << 20, "unreasonably large")] {
         let world = World::new();
