@@ -80,13 +80,10 @@ impl Pool<'_> {
             }
         })?;
         for _ in 0..SWEEPS {
-            // A task that was killed a moment ago may still hold its lock.
-            if signal.is_some() {
-                std::thread::sleep(Duration::from_millis(50));
-            }
             if !repo::sweep(self.dirs).is_ok_and(|is_waiting| is_waiting && signal.is_some()) {
                 break;
             }
+            std::thread::sleep(Duration::from_millis(50));
         }
         // With nothing left to resume, the same command line is a new batch.
         if rows.iter().all(|row| matches!(row.status, Status::Changed | Status::Unchanged)) {

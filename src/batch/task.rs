@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill, killpg};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::{Pid, setsid};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncReadExt;
@@ -131,6 +132,8 @@ impl Drop for Child {
         kill(pid, Signal::SIGKILL).ok();
         // Its git removes its lock files on this one.
         killpg(pid, Signal::SIGTERM).ok();
+        // Until it is dead it holds its clone's lock, and a sweep would pass the clone over.
+        waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).ok();
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
+use super::manifest::CONTAINER;
 use super::order::read_verdict;
 use super::{Kubectl, Manifests, Order};
 use crate::batch::pool::until_signal;
@@ -76,7 +77,8 @@ fn submit(kubectl: &Kubectl, Manifests { name, job, secret }: &Manifests) -> Res
         remove(kubectl, name)?;
         found = Value::Null;
     }
-    if found.is_null() {
+    let is_new = found.is_null();
+    if is_new {
         found = kubectl.json(&["create"], Some(job))?;
     } else if found["spec"]["suspend"] == true {
         patch(kubectl, name, &json!({ "spec": { "suspend": false } }))?;
@@ -86,7 +88,12 @@ fn submit(kubectl: &Kubectl, Manifests { name, job, secret }: &Manifests) -> Res
     let mut secret = secret.clone();
     secret["metadata"]["ownerReferences"] =
         json!([{ "apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": uid }]);
-    kubectl.call(&["apply", "--server-side", "--field-manager=sandbox"], Some(&secret))?;
+    if let Err(error) = kubectl.call(&["apply", "--server-side", "--field-manager=sandbox"], Some(&secret)) {
+        // Its pods would wait for ever, and hold what they asked for.
+        is_new.then(|| kubectl.call(&["delete", "job", name], None));
+        let hint = "you need the right to create and patch Secrets, and room in the quota; or use another --namespace";
+        bail!(error.context(hinted("cannot store the Job's list and command", hint)));
+    }
     Ok(uid.into())
 }
 
@@ -141,7 +148,8 @@ impl Follower<'_> {
             |pod: &Value| read_verdict(ending(pod)["message"].as_str()?).filter(|rows| rows.len() == range.len());
         let verdict = pods.iter().rev().find_map(|pod| Some((*pod, read(pod)?)));
         let pod = verdict.as_ref().map(|(pod, _)| *pod).or(pods.last().copied());
-        let log = pod.and_then(|pod| Some(self.kubectl.line(&["logs", pod["metadata"]["name"].as_str()?])));
+        let log =
+            pod.and_then(|pod| Some(self.kubectl.line(&["logs", pod["metadata"]["name"].as_str()?, "-c", CONTAINER])));
         let mut told = verdict.into_iter().flat_map(|(_, rows)| rows);
         for row in &mut self.rows[range] {
             let result = told.next().unwrap_or_default();
@@ -174,7 +182,7 @@ impl Follower<'_> {
         }
         for status in each(&pods["items"]).map(|pod| &pod["status"]) {
             let unplaced = each(&status["conditions"]).filter(|condition| condition["reason"] == "Unschedulable");
-            let states = unplaced.chain([&status["containerStatuses"][0]["state"]["waiting"]]);
+            let states = unplaced.chain(each(&status["containerStatuses"]).map(|one| &one["state"]["waiting"]));
             for message in states.filter_map(|state| state["message"].as_str()) {
                 self.notice(&format!("a pod cannot start yet: {message}"));
             }
@@ -198,7 +206,7 @@ fn each(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn ending(pod: &Value) -> &Value {
-    let own = each(&pod["status"]["containerStatuses"]).find(|status| status["name"] == "sandbox");
+    let own = each(&pod["status"]["containerStatuses"]).find(|status| status["name"] == CONTAINER);
     own.map_or(&Value::Null, |status| &status["state"]["terminated"])
 }
 

@@ -10,6 +10,8 @@ use crate::state;
 /// The verb that a pod runs.
 pub const SHARE_VERB: &str = "batch-share";
 
+/// A cluster may add containers of its own to the pod.
+pub(super) const CONTAINER: &str = "sandbox";
 const ORDER_FOLDER: &str = "/etc/sandbox-batch";
 const HOME: &str = "/home/worker";
 const USER: u32 = 10_001;
@@ -89,7 +91,7 @@ fn job(name: &str, order: &Order, pods: &Pods) -> Value {
             // A command that failed would only fail again. Any other ending counts as a try.
             "podFailurePolicy": { "rules": [
                 { "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget", "status": "True" }] },
-                { "action": "FailIndex", "onExitCodes": { "operator": "In", "values": [1] } },
+                { "action": "FailIndex", "onExitCodes": { "containerName": CONTAINER, "operator": "In", "values": [1] } },
             ] },
             "ttlSecondsAfterFinished": KEPT_SECONDS,
             "template": { "metadata": { "labels": labels() }, "spec": pod(name, pods) },
@@ -105,6 +107,7 @@ fn pod(name: &str, pods: &Pods) -> Value {
     let files = [("order.json", "order.json"), ("gitconfig", "gitconfig"), ("sandbox.toml", "sandbox/sandbox.toml")];
     let mut pod = json!({
         "restartPolicy": "Never",
+        "nodeSelector": { "kubernetes.io/os": "linux" },
         "automountServiceAccountToken": false,
         "enableServiceLinks": false,
         "securityContext": {
@@ -143,7 +146,7 @@ fn container(pods: &Pods) -> Value {
     // Room for git and the supervisor, so that the sandbox meets its own limit before the pod does.
     let memory = format!("{}Mi", (pods.memory / 3 * 4).max(pods.memory + (256 << 20)).div_ceil(1 << 20));
     json!({
-        "name": "sandbox",
+        "name": CONTAINER,
         "image": pods.image,
         "command": ["sandbox", SHARE_VERB, format!("{ORDER_FOLDER}/order.json"), "/dev/termination-log"],
         "env": variables.map(|(name, value): (_, String)| json!({ "name": name, "value": value })),

@@ -116,6 +116,8 @@ impl<'a> Cluster<'a> {
         let user = spec["securityContext"]["runAsUser"].to_string();
         bwrap.args(["--unshare-user", "--uid", &user, "--gid", &user, "--cap-drop", "ALL", "--die-with-parent"]);
         bwrap.args(["--unshare-pid", "--as-pid-1", "--proc", "/proc", "--dev", "/dev", "--chdir", "/", "--clearenv"]);
+        // As every runtime does. The kernel then gives a user namespace no /proc of its own.
+        bwrap.args(["--ro-bind", "/dev/null", "/proc/timer_list", "--ro-bind", "/proc/sys", "/proc/sys"]);
         for system in ["/usr", "/bin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/sys"] {
             bwrap.args(["--ro-bind-try", system, system]);
         }

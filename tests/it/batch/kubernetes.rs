@@ -96,6 +96,20 @@ fn a_strict_namespace_takes_the_pods_with_node_profiles_and_says_so_without() {
         let mut unconfined = job(&world, &["--branch=work"], "true");
         unconfined.envs(cluster.variables()).done().exits(125).says("violates PodSecurity").says("--seccomp-profile");
 
+        cluster.kubectl(&["create", "quota", "none", "--hard=secrets=0"]);
+        let used_up = r#"--patch={"status":{"hard":{"secrets":"0"},"used":{"secrets":"0"}}}"#;
+        cluster.kubectl(&["patch", "quota", "none", "--subresource=status", "--type=merge", used_up]);
+        unconfined.done().exits(125).says("cannot store the Job's list");
+        assert_eq!(cluster.kubectl(&["get", "jobs"])["items"], json!([]));
+        cluster.kubectl(&[
+            "patch",
+            "quota",
+            "none",
+            "--subresource=status",
+            "--type=merge",
+            &used_up.replacen('0', "9", 1),
+        ]);
+
         cluster.create(&json!({ "apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": { "name": "kata" }, "handler": "kata" }));
         let flags =
             ["--branch=work", "--seccomp-profile=s.json", "--apparmor-profile=a", "--runtime-class=kata", "--dry-run"];
