@@ -199,14 +199,15 @@ impl FromStr for Target {
         let named = authority.strip_prefix("*.").unwrap_or(authority);
         ensure!(!named.contains('*'), "a wildcard is written `*.host`");
         let (host, port) = Host::with_port(named)?;
-        let is_range = matches!(host, Host::Address(_)) && path.get(1..).is_some_and(|bits| bits.parse::<u8>().is_ok());
+        let path: Option<PathPattern> = (!path.is_empty()).then(|| path.parse()).transpose()?;
+        let is_number = |path: &PathPattern| path.to_string().get(1..).is_some_and(|bits| bits.parse::<u8>().is_ok());
+        let is_range = matches!(host, Host::Address(_)) && path.as_ref().is_some_and(is_number);
         ensure!(!is_range || port.is_some() || method.is_some(), "name single addresses, not a range");
         let host = match host {
             host if named == authority => HostPattern::Exactly(host),
             Host::Name(name) => HostPattern::Below(name),
             Host::Address(_) => bail!("`*.` goes before a name, not an address"),
         };
-        let path = (!path.is_empty()).then(|| path.parse()).transpose()?;
         Ok(Self { method, host, port, path })
     }
 }
@@ -248,7 +249,7 @@ mod tests {
     #[test]
     fn a_bad_rule_is_named_in_its_error() {
         let bad = "|*|a*.test|a.test:0|a.test:99999|https://a.test|a.test b.test|a.test,b.test|@nmp|2130706433|0x7f.1\
-                   |a..test|a%2e.test|::1|*.192.0.2.1|192.0.2.0/24|a.test/*/b|a.test/x?y|a.test/../b|me@a.test";
+                   |a..test|a%2e.test|::1|*.192.0.2.1|192.0.2.0/24|[::2]/%30|a.test/*/b|a.test/x?y|a.test/../b|me@a.test";
         for text in bad.split('|') {
             let error = text.parse::<Rule>().unwrap_err().to_string();
             assert!(error.contains(&format!("`{text}`")), "{error}");
