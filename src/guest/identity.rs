@@ -11,7 +11,7 @@ use nix::sched::{CloneFlags, unshare};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 
-use crate::sys;
+use crate::sys::{self, Answer, CallFilter};
 use crate::wire::control::Boot;
 
 /// The calls that init takes away on top of `profiles/seccomp.toml`, which can give only two errors.
@@ -63,5 +63,6 @@ pub fn give_up_privileges(boot: &Boot) -> Result<()> {
     setrlimit(Resource::RLIMIT_NPROC, boot.max_processes, boot.max_processes)?;
     // Commands share init's uid. This keeps them from its memory and its descriptors.
     prctl::set_dumpable(false)?;
-    sys::answer_system_calls(answers).context("cannot forbid new namespaces")
+    let answers = answers.into_iter().map(|(call, errno)| Answer { call, first_argument: None, errno });
+    CallFilter::new(answers).install().context("cannot forbid new namespaces")
 }

@@ -9,6 +9,7 @@ pub mod stubs;
 pub mod transfer;
 mod upstream;
 mod version;
+mod waits;
 
 use std::collections::BTreeSet;
 use std::env;
@@ -23,6 +24,7 @@ pub use managed::{Installed, Outcome, Source, gc, install};
 pub use namespaces::{NamespaceStep, explain_namespace_failure};
 pub use probe::probe_namespaces;
 pub use version::{FLOOR, Version};
+pub use waits::{spare_waits, without_known_warnings};
 
 use crate::checkout::{host_program, output};
 use crate::error::hinted;

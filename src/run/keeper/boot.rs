@@ -20,6 +20,7 @@ use crate::limits::{self, Cage, Watchdog};
 use crate::rootfs::{Access, Assembly, Base};
 use crate::run::protocol::Start;
 use crate::run::{Notice, Plan, Work};
+use crate::runsc::spare_waits;
 use crate::wire::control::{Boot, ToInit};
 
 /// The fields are dropped in order: the guest dies before its files are removed.
@@ -165,5 +166,7 @@ fn start_runsc(plan: &Plan, stage: &Path, cage: &Cage, tracer: &Tracer) -> Resul
     runsc.env_clear().args(bundle::runsc_flags(&plan.runsc, plan.policy.platform, is_shared));
     runsc.arg("--pod-init-config").arg(tracer.config());
     cage.confine(&mut runsc, stage)?;
+    namespaces::run_as_root(&mut runsc);
+    spare_waits(&mut runsc, plan.policy.platform);
     Guest::start(runsc, stage)
 }

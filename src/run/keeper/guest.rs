@@ -12,9 +12,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
 use nix::unistd::{Pid, mkfifo};
 
-use super::namespaces;
 use crate::error::hinted;
-use crate::runsc::stubs;
+use crate::runsc::{stubs, without_known_warnings};
 use crate::text::GuestText;
 use crate::wire::Channel;
 use crate::wire::control::{self, CommandId, FromInit, Stream, Streams, ToInit};
@@ -49,7 +48,6 @@ impl Guest {
             .arg(stage)
             .arg("sandbox");
         runsc.current_dir(stage).stdin(OwnedFd::from(theirs)).stdout(log.try_clone()?).stderr(log);
-        namespaces::run_as_root(&mut runsc);
         stubs::relax_timers(&mut runsc);
         let failure = hinted(format!("cannot start {}", runsc.get_program().display()), "run `sandbox doctor`");
         let runsc = runsc.spawn().context(failure)?;
@@ -120,7 +118,7 @@ impl Guest {
 
     /// The end of what runsc and init wrote, safe to print.
     pub fn last_words(&self) -> String {
-        let log = fs::read(self.stage.join("runsc.log")).unwrap_or_default();
+        let log = without_known_warnings(&fs::read(self.stage.join("runsc.log")).unwrap_or_default());
         match log[log.len().saturating_sub(2000)..].trim_ascii() {
             [] => "it gave no reason".into(),
             words => GuestText::lines(words).to_string(),
