@@ -3,8 +3,10 @@
 //! In a process with threads, as every Go program is, two ordinary things make Linux wait 10 to 20 ms
 //! for all CPUs to check in. Left alone, runsc does them six times in a row while it boots.
 
+use std::io;
 use std::process::Command;
 
+use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::policy::Platform;
@@ -37,7 +39,7 @@ fn reserve_descriptors(runsc: &mut Command) {
         let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
         // Only speed depends on these.
         setrlimit(Resource::RLIMIT_NOFILE, most, most).ok();
-        sys::leave_copy_of_stderr(most.min(MOST_DESCRIPTORS) as i32 - 1).ok();
+        fcntl(io::stderr(), FcntlArg::F_DUPFD(most.min(MOST_DESCRIPTORS) as i32 - 1)).ok();
         Ok(())
     });
 }

@@ -33,13 +33,6 @@ pub fn close_inherited() -> io::Result<()> {
     Ok(())
 }
 
-/// Opens the first free descriptor from `lowest` on, for good: nothing owns it, and an exec keeps it.
-pub fn leave_copy_of_stderr(lowest: RawFd) -> io::Result<()> {
-    // SAFETY: the call takes no pointer, and touches no descriptor that is in use.
-    Errno::result(unsafe { libc::fcntl(libc::STDERR_FILENO, libc::F_DUPFD, lowest) })?;
-    Ok(())
-}
-
 /// Sends some of `bytes`, with `fds` attached to the first of them.
 pub fn send_with_fds(socket: BorrowedFd<'_>, bytes: &[u8], fds: &[BorrowedFd<'_>]) -> io::Result<usize> {
     let raw: Vec<RawFd> = fds.iter().map(AsRawFd::as_raw_fd).collect();
