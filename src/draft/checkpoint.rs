@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::run_log::RunLog;
-use super::stack::{self, Whiteouts, is_too_deep};
+use super::stack::{self, Folding, Whiteouts, is_too_deep};
 use super::store::Store;
 use super::survey::Surveyor;
 use super::{Changes, Session, now, read_json, write_json};
@@ -100,7 +100,7 @@ impl Session {
         stack::link_tree(&staged, &links)?;
         let changes = self.absorb_counting(&staged, run)?;
         for (path, kind) in links.list(&RelPath::root())? {
-            stack::fold(&links, &delivered, &path, kind, Whiteouts::All)?;
+            Folding { upper: &links, lower: &delivered, bin: None }.fold(&path, kind, Whiteouts::All)?;
         }
         write_json(&run.part("manifest.json"), &instalment.after)?;
         Ok(changes)

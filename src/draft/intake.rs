@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::conflicts::Cause;
 use super::ledger::{Base, LARGEST_BASE, Seen};
 use super::run_log::RunLog;
-use super::stack::{self, Whiteouts, is_too_deep};
+use super::stack::{self, Folding, Whiteouts, is_too_deep};
 use super::store::Store;
 use super::units::{database_files, database_of};
 use super::{Session, now};
@@ -46,7 +46,7 @@ impl Session {
         self.save()?;
         for (path, kind) in upper.list(&RelPath::root())? {
             let whiteouts = if path.as_bytes() == b".git" { Whiteouts::All } else { Whiteouts::Over(&self.host) };
-            stack::fold(upper, &self.tree, &path, kind, whiteouts)?;
+            Folding { upper, lower: &self.tree, bin: self.bin.as_ref() }.fold(&path, kind, whiteouts)?;
         }
         // A build may have read the old text after the host's file was written.
         forwarded.iter().try_for_each(|path| self.tree.set_mtime(path, now()))?;

@@ -62,7 +62,7 @@ fn create_caches(dir: &Path, caches: &[RelPath]) -> Result<()> {
 
 impl Layer {
     /// Holds the upper layers, `tree` and `home/<cache>`. The names `begun.json`, `edits.jsonl`,
-    /// `under-way.json` and `instalments` are taken too, and the rest are the caller's.
+    /// `under-way.json`, `instalments` and `replaced` are taken too, and the rest are the caller's.
     pub fn dir(&self) -> &Path {
         &self.run.dir
     }
@@ -166,6 +166,7 @@ impl Layer {
         self.run.close()?;
         let mut session = self.draft.lock_for(Some(&self.run.dir))?;
         let changes = if self.run.begun.keep {
+            session.bin = Some(Store::create(&self.run.dir.join("replaced"))?);
             session.absorb_run(&self.run)?
         } else {
             self.run.open_users_folders(&self.run.upper()?, &session.host)?;

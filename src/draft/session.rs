@@ -27,6 +27,8 @@ pub struct Session {
     saved: Ledger,
     /// What has given way to the user's edits since the lock was taken.
     pub(super) outcome: Reconciled,
+    /// Where replaced folders go if someone is waiting: removing an old `node_modules` takes long.
+    pub(super) bin: Option<Store>,
 }
 
 impl Draft {
@@ -51,6 +53,7 @@ impl Draft {
             saved: ledger.clone(),
             ledger,
             outcome: Reconciled::default(),
+            bin: None,
         };
         let is_inherited = self.is_of_an_earlier_checkout()?;
         let mut runs = Vec::new();

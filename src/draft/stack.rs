@@ -22,34 +22,48 @@ pub enum Whiteouts<'a> {
     None,
 }
 
-/// Moves `upper`'s entry at `path` into `lower`. It can be called again after a kill.
-pub fn fold(upper: &Store, lower: &Store, path: &RelPath, kind: Kind, whiteouts: Whiteouts<'_>) -> Result<()> {
-    let beneath = lower.stamp(path)?;
-    if let Some(beneath) = beneath.filter(|_| kind == Kind::Dir) {
-        if beneath.kind != Kind::Dir {
-            upper.set_opaque(path, true)?;
-        } else if !upper.is_opaque(path)? {
-            let Some(stamp) = upper.stamp(path)? else { return Ok(()) };
-            let sealed = matches!(whiteouts, Whiteouts::Over(_)) && lower.is_opaque(path)?;
-            for (child, kind) in upper.list(path)? {
-                fold(upper, lower, &child, kind, if sealed { Whiteouts::None } else { whiteouts })?;
+pub struct Folding<'a> {
+    pub upper: &'a Store,
+    pub lower: &'a Store,
+    /// Takes the folders that are replaced, for whoever has time to remove them.
+    pub bin: Option<&'a Store>,
+}
+
+impl Folding<'_> {
+    /// Moves the upper layer's entry at `path` into the lower. It can be called again after a kill.
+    pub fn fold(&self, path: &RelPath, kind: Kind, whiteouts: Whiteouts<'_>) -> Result<()> {
+        let Self { upper, lower, bin } = *self;
+        let beneath = lower.stamp(path)?;
+        if let Some(beneath) = beneath.filter(|_| kind == Kind::Dir) {
+            if beneath.kind != Kind::Dir {
+                upper.set_opaque(path, true)?;
+            } else if !upper.is_opaque(path)? {
+                let Some(stamp) = upper.stamp(path)? else { return Ok(()) };
+                let sealed = matches!(whiteouts, Whiteouts::Over(_)) && lower.is_opaque(path)?;
+                for (child, kind) in upper.list(path)? {
+                    self.fold(&child, kind, if sealed { Whiteouts::None } else { whiteouts })?;
+                }
+                if stamp.mode != beneath.mode {
+                    lower.set_mode(path, stamp.mode)?;
+                }
+                return lower.set_mtime(path, stamp.mtime);
             }
-            if stamp.mode != beneath.mode {
-                lower.set_mode(path, stamp.mode)?;
-            }
-            return lower.set_mtime(path, stamp.mtime);
         }
+        let is_needless = kind == Kind::Whiteout
+            && match whiteouts {
+                Whiteouts::All => false,
+                Whiteouts::Over(host) => host.stamp(path)?.is_none(),
+                Whiteouts::None => true,
+            };
+        match (beneath, bin) {
+            (Some(old), Some(bin)) if old.kind == Kind::Dir => {
+                lower.rename(path, bin, &RelPath::root().join(old.ino.to_string()))?;
+            }
+            (Some(old), _) if is_needless || kind == Kind::Dir || old.kind == Kind::Dir => lower.remove(path)?,
+            _ => {}
+        }
+        if is_needless { Ok(()) } else { upper.rename(path, lower, path) }
     }
-    let is_needless = kind == Kind::Whiteout
-        && match whiteouts {
-            Whiteouts::All => false,
-            Whiteouts::Over(host) => host.stamp(path)?.is_none(),
-            Whiteouts::None => true,
-        };
-    if beneath.is_some_and(|beneath| is_needless || kind == Kind::Dir || beneath.kind == Kind::Dir) {
-        lower.remove(path)?;
-    }
-    if is_needless { Ok(()) } else { upper.rename(path, lower, path) }
 }
 
 /// Fills `to` with hard links to what is in `from`.
@@ -101,5 +115,6 @@ pub fn fold_cache(upper: &Store, lower: &Store, cache: &RelPath) -> Result<()> {
         Ok(!is_dropped)
     })?;
     lower.tree().create_dirs(cache)?;
-    upper.list(cache)?.iter().try_for_each(|(path, kind)| fold(upper, lower, path, *kind, Whiteouts::None))
+    let folding = Folding { upper, lower, bin: None };
+    upper.list(cache)?.iter().try_for_each(|(path, kind)| folding.fold(path, *kind, Whiteouts::None))
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Session;
 use super::store::Store;
-use crate::tree::{Kind, RelPath};
+use crate::tree::{Entry, Kind, RelPath};
 
 /// Package managers and builds write near the top of their tree, so this many entries tell.
 pub const SCAN_BUDGET: usize = 1024;
@@ -43,10 +43,12 @@ pub fn latest_change(host: &Store, top: &RelPath, mut budget: usize) -> Result<i
     let (mut latest, mut folders) = (stamp.ctime, VecDeque::from([top.clone()]));
     while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
         // What the user cannot read, the guest has not seen either.
-        for (path, kind) in host.list(&folder).unwrap_or_default().into_iter().take(budget) {
+        let Ok(opened) = host.tree().subtree(&folder) else { continue };
+        for Entry { name, kind } in opened.list_some(&RelPath::root(), budget).unwrap_or_default() {
             budget -= 1;
-            latest = latest.max(host.stamp(&path).ok().flatten().map_or(latest, |stamp| stamp.ctime));
-            folders.extend((kind == Kind::Dir).then_some(path));
+            let stamp = opened.stamp(&RelPath::root().join(&name)).ok().flatten();
+            latest = latest.max(stamp.map_or(latest, |stamp| stamp.ctime));
+            folders.extend((kind == Kind::Dir).then(|| folder.join(name)));
         }
     }
     Ok(latest)
