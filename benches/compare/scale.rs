@@ -1,5 +1,6 @@
 //! What a large checkout or draft adds to a run, and what an idle spare costs.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::Path;
 use std::thread::sleep;
@@ -23,9 +24,11 @@ pub fn report(bench: &Bench) {
     println!(
         "\n| A run that writes one file, in milliseconds | sandbox | sandbox --cold | bare `git status` |\n|---|--:|--:|--:|"
     );
+    let replace = format!("rm -r node_modules/*; {}", files("node_modules", 5000));
     for (name, make, in_draft) in [
         ("an empty checkout", String::new(), String::new()),
         ("100,000 ignored files", files("node_modules", 100_000), String::new()),
+        ("5,000 ignored files, replaced in the draft", files("node_modules", 5000), replace),
         ("a draft of 50,000 files", String::new(), files("new", 50_000)),
         ("100,000 tracked files", files("files", 100_000), String::new()),
     ] {
@@ -57,12 +60,15 @@ fn spare_usage(bench: &Bench) -> (u64, Duration) {
     };
     let mark = format!("XDG_STATE_HOME={}\0", bench.state_home().display());
     let mut pending: Vec<String> = names("/proc".into()).filter(|pid| read(pid, "environ").contains(&mark)).collect();
-    let (mut seen, mut kibibytes, mut nanoseconds) = (std::collections::HashSet::new(), 0, 0);
+    let (mut seen, mut spaces, mut kibibytes, mut nanoseconds) = (HashSet::new(), HashSet::new(), 0, 0);
     let first_number =
         |text: &str| text.split_whitespace().next().and_then(|number| number.parse::<u64>().ok()).unwrap_or(0);
     while let Some(pid) = pending.pop() {
         if seen.insert(pid.clone()) {
-            kibibytes += read(&pid, "smaps_rollup").split_once("Pss:").map_or(0, |(_, rest)| first_number(rest));
+            // Several of gVisor's processes share one address space, and each reports all of it.
+            if spaces.insert(read(&pid, "smaps")) {
+                kibibytes += read(&pid, "smaps_rollup").split_once("Pss:").map_or(0, |(_, rest)| first_number(rest));
+            }
             for task in names(format!("/proc/{pid}/task")) {
                 nanoseconds += first_number(&read(&pid, &format!("task/{task}/schedstat")));
                 pending.extend(read(&pid, &format!("task/{task}/children")).split_whitespace().map(String::from));
