@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use nix::sched::{CpuSet, sched_getaffinity};
+use nix::sched::sched_getaffinity;
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::statvfs::statvfs;
 use nix::sys::sysinfo::sysinfo;
@@ -39,8 +39,7 @@ pub fn physical_memory() -> u64 {
 
 /// The CPUs that this process may run on.
 pub fn own_cpus() -> nix::Result<Vec<usize>> {
-    let own = sched_getaffinity(Pid::from_raw(0))?;
-    Ok((0..CpuSet::count()).filter(|cpu| own.is_set(*cpu) == Ok(true)).collect())
+    sched_getaffinity(Pid::from_raw(0)).map(|own| crate::sys::cpus_in(&own))
 }
 
 /// The cgroups that this process is in.

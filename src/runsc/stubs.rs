@@ -5,15 +5,21 @@
 //! the CPU from its waker thus spins to the next tick, several times for each program that starts.
 //! Under `SCHED_BATCH` it takes the CPU from nobody. The stubs that run guest code must not stay so:
 //! on a busy host each of their system calls would wait for a tick.
+//!
+//! A stub and the kernel also spin while they wait for each other, which is quick only on different
+//! CPUs. Given two, Linux often moves both to one and leaves the other idle. So there the kernel is
+//! held to one CPU, and the stubs keep both.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 
 use crate::sys::{self, Scheduling};
@@ -49,11 +55,12 @@ pub fn tend_stubs(pid_file: PathBuf) -> std::io::Result<()> {
                 None => thread::sleep(2 * SHORTEST_PAUSE),
             }
         };
+        let stubs_cpus = hold_to_one_of_two(sentry);
         loop {
             let (began, now) = (Instant::now(), newest());
             pause = if now == seen { (pause * 5 / 4).min(LONGEST_PAUSE) } else { SHORTEST_PAUSE };
             if std::mem::replace(&mut seen, now) != seen {
-                known = sort_out(sentry, &known);
+                known = sort_out(sentry, &known, stubs_cpus.as_ref());
             }
             thread::sleep(pause.max(began.elapsed() * 50));
         }
@@ -61,8 +68,21 @@ pub fn tend_stubs(pid_file: PathBuf) -> std::io::Result<()> {
     thread::Builder::new().spawn(tend).map(drop)
 }
 
-/// Returns all the stubs that there are. A new one has its parent's policy.
-fn sort_out(sentry: Pid, known: &HashSet<Pid>) -> HashSet<Pid> {
+/// Returns the two CPUs, if that is how many the kernel had.
+fn hold_to_one_of_two(sentry: Pid) -> Option<CpuSet> {
+    let both = sched_getaffinity(sentry).ok()?;
+    let cpus = <[usize; 2]>::try_from(sys::cpus_in(&both)).ok()?;
+    let mut one = CpuSet::new();
+    // Sandboxes that run side by side should not all choose the first.
+    one.set(cpus[RandomState::new().hash_one(0) as usize % 2]).ok()?;
+    for thread in fs::read_dir(format!("/proc/{sentry}/task")).ok()?.flatten() {
+        sched_setaffinity(Pid::from_raw(thread.file_name().to_str()?.parse().ok()?), &one).ok();
+    }
+    Some(both)
+}
+
+/// Returns all the stubs that there are. A new one has its parent's policy and CPUs.
+fn sort_out(sentry: Pid, known: &HashSet<Pid>, cpus: Option<&CpuSet>) -> HashSet<Pid> {
     let mappers = children(&format!("/proc/{sentry}"));
     let runners = mappers.iter().flat_map(|mapper| children_of_thread(&format!("/proc/{mapper}/task/{mapper}")));
     let all = mappers.iter().map(|&id| (id, Scheduling::Batch)).chain(runners.map(|id| (id, Scheduling::Usual)));
@@ -70,6 +90,7 @@ fn sort_out(sentry: Pid, known: &HashSet<Pid>) -> HashSet<Pid> {
     let schedule = |(id, how)| {
         if !known.contains(&id) {
             sys::schedule(id, how).ok();
+            cpus.map(|cpus| sched_setaffinity(id, cpus));
         }
         id
     };

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::errno::Errno;
-use nix::sched::CloneFlags;
+use nix::sched::{CloneFlags, CpuSet};
 use nix::unistd::Pid;
 
 /// Forks into new `namespaces`, and returns the child's id in the parent. Only for a process with one thread.
@@ -74,6 +74,10 @@ pub fn schedule(process: Pid, how: Scheduling) -> io::Result<()> {
     // SAFETY: the call only reads the parameter, whose priority must be zero for these policies.
     Errno::result(unsafe { libc::sched_setscheduler(process.as_raw(), how as libc::c_int, &std::mem::zeroed()) })?;
     Ok(())
+}
+
+pub fn cpus_in(set: &CpuSet) -> Vec<usize> {
+    (0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).collect()
 }
 
 pub fn is_scheduled_as_usual() -> bool {

@@ -168,5 +168,5 @@ fn start_runsc(plan: &Plan, stage: &Path, cage: &Cage, tracer: &Tracer) -> Resul
     cage.confine(&mut runsc, stage)?;
     namespaces::run_as_root(&mut runsc);
     spare_waits(&mut runsc, plan.policy.platform);
-    Guest::start(runsc, stage)
+    Guest::start(runsc, stage, plan.policy.platform)
 }

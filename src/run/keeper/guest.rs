@@ -13,6 +13,7 @@ use nix::sys::stat::Mode;
 use nix::unistd::{Pid, mkfifo};
 
 use crate::error::hinted;
+use crate::policy::Platform;
 use crate::runsc::{stubs, without_known_warnings};
 use crate::text::GuestText;
 use crate::wire::Channel;
@@ -37,7 +38,7 @@ pub struct Guest {
 impl Guest {
     /// runsc takes longer to load than the mounts take to make, so it starts first. Its log is a named
     /// pipe, and opening that holds it until [`Guest::open_gate`].
-    pub fn start(mut runsc: Command, stage: &Path) -> Result<Self> {
+    pub fn start(mut runsc: Command, stage: &Path, platform: Platform) -> Result<Self> {
         let (socket, theirs) = UnixStream::pair()?;
         socket.set_write_timeout(Some(PATIENCE))?;
         socket.set_read_timeout(Some(PATIENCE))?;
@@ -51,7 +52,9 @@ impl Guest {
         stubs::relax_timers(&mut runsc);
         let failure = hinted(format!("cannot start {}", runsc.get_program().display()), "run `sandbox doctor`");
         let runsc = runsc.spawn().context(failure)?;
-        stubs::tend_stubs(stage.join(PID_FILE))?;
+        if platform == Platform::Systrap {
+            stubs::tend_stubs(stage.join(PID_FILE))?;
+        }
         Ok(Self {
             init: Channel::new(socket.try_clone()?).with_limit(LARGEST_MESSAGE),
             socket,

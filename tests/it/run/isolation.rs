@@ -1,10 +1,8 @@
 //! Promises 1 and 2: what the command runs as, and what it can see.
 
-use std::fs;
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
 
-use crate::support::{Finish, Live, World, as_each_user};
+use crate::support::{Finish, World, as_each_user};
 
 #[test]
 fn the_command_runs_on_gvisor_as_a_user_without_capabilities() {
@@ -211,23 +209,4 @@ fn a_link_in_the_checkout_cannot_redirect_the_report() {
     assert_eq!(world.read("../victim"), "mine");
     world.guest_with(&["--report", "plain.json"], "true").ok();
     assert!(world.read("plain.json").contains("exit_code"));
-}
-
-#[test]
-fn what_makes_runsc_start_sooner_does_not_show_in_the_guest() {
-    as_each_user(|world| {
-        let mut shell = Live::shell(world, &[]);
-        let read = |process: &PathBuf, name| fs::read_to_string(process.join(name)).unwrap_or_default();
-        let is_sentry =
-            |line: String| line.starts_with("runsc-sandbox") && line.contains(world.state().to_str().unwrap());
-        let mut processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
-        let status = read(&processes.find(|process| is_sentry(read(process, "cmdline"))).unwrap(), "status");
-        let room: u32 = status.lines().find_map(|line| line.strip_prefix("FDSize:")?.trim().parse().ok()).unwrap();
-        assert!(room >= 1024, "{status}");
-
-        assert_eq!(shell.ask("sh -c 'ls /proc/$$/fd; :' | xargs"), "0 1 2");
-        let (call, sign_up) = (libc::SYS_membarrier, libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-        let script = format!("import ctypes; print(ctypes.CDLL(None).syscall({call}, {sign_up}, 0, 0))");
-        assert_eq!(shell.ask(&format!("python3 -c '{script}'")), "0");
-    });
 }

@@ -9,5 +9,6 @@ mod named;
 mod process;
 mod spare;
 mod terminal;
+mod tuning;
 mod view;
 mod write_modes;
