@@ -30,6 +30,7 @@ mod release;
 mod reshape;
 mod run_log;
 mod session;
+mod settle;
 mod stack;
 mod staging;
 mod store;

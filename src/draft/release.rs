@@ -1,14 +1,13 @@
 //! Letting changes out of the draft into the checkout: all of them, or after any failure none.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use super::journal::{Action, Journal, Phase, Step, is_same_file};
-use super::ledger::Base;
+use super::journal::{Action, Journal, Phase, Step};
 use super::owner::Owner;
 use super::staging::{Staging, slot};
 use super::store::{PERMISSIONS, Store};
@@ -224,70 +223,6 @@ impl Session {
         crate::tree::Tree::found(fs::remove_file(self.closed_record().join("journal.json")))?;
         state::remove_tree(&self.closed_record())?;
         Ok(fs::rename(dir, self.closed_record())?)
-    }
-
-    /// Takes out of the draft what the checkout now has.
-    fn settle(&mut self, journal: &Journal) -> Result<()> {
-        self.writable()?;
-        let paths: BTreeSet<&RelPath> = journal.steps.iter().map(|step| &step.path).collect();
-        let (mut files, mut folders) = (Vec::new(), BTreeSet::new());
-        for &path in &paths {
-            self.ledger.hidden.remove(path);
-            let unit = self.ledger.unit_of(path).map(|(top, _)| top);
-            let drafted = self.tree.kind(path)?;
-            if unit.is_some() && drafted.is_some() {
-                self.expose(path)?;
-            }
-            if drafted != Some(Kind::Dir) {
-                self.ledger.bases.remove(path);
-                files.extend(drafted.map(|_| path));
-                folders.extend(path.parent());
-                continue;
-            }
-            folders.insert(path.clone());
-            let Some(host) = self.host.stamp(path).unwrap_or_default().filter(|host| host.kind == Kind::Dir) else {
-                continue;
-            };
-            if unit.as_ref().map_or_else(|| self.is_output(path, true), |top| Ok(top == path))? {
-                self.ledger.bases.insert(path.clone(), Base::Unit { ino: host.ino, since: now() });
-            } else if unit.is_none() {
-                self.ledger.bases.insert(path.clone(), Base::of(host));
-            }
-            if self.tree.is_opaque(path)? {
-                self.make_transparent(path)?;
-            }
-        }
-        spread(&files, |path| self.tree.remove(path))?;
-        self.excuse(journal)?;
-        for folder in RelPath::with_folders(folders).iter().rev() {
-            let shape = |stamp: Option<Stamp>| stamp.map(|stamp| (stamp.kind, stamp.mode & PERMISSIONS));
-            let drafted = shape(self.tree.stamp(folder)?).filter(|(kind, _)| *kind == Kind::Dir);
-            if drafted.is_some() && drafted == shape(self.host.stamp(folder)?) && !self.tree.is_opaque(folder)? {
-                self.tree.remove_if_empty(folder)?;
-            }
-        }
-        self.reconcile()?;
-        if self.survey(&|_| false)?.changes.iter().all(|change| change.ignored || change.implied) {
-            self.ledger.first_run = None;
-        }
-        self.save()
-    }
-
-    /// The journal's steps moved change times on the host. That must not pass for the user's work.
-    pub(super) fn excuse(&mut self, journal: &Journal) -> Result<()> {
-        let time = now();
-        for Step { path, action } in &journal.steps {
-            if let Some((top, _)) = self.ledger.unit_of(path) {
-                if let Some(host) = self.host.stamp(&top)? {
-                    self.ledger.bases.insert(top.clone(), Base::Unit { ino: host.ino, since: time });
-                }
-                self.ledger.applied.insert(top, time);
-            } else if let (Action::Take(_), Some(Base::Seen(seen))) = (action, self.ledger.bases.get_mut(path)) {
-                let found = self.host.stamp(path)?;
-                seen.stamp = found.filter(|_| is_same_file(&seen.stamp, found)).unwrap_or(seen.stamp);
-            }
-        }
-        self.save()
     }
 }
 
