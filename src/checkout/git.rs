@@ -91,6 +91,21 @@ impl Git {
         self.reader(args)
     }
 
+    /// The id of the object that `name` stands for, if there is one.
+    pub fn resolve(&self, name: &str) -> Result<Option<String>> {
+        Ok(answer(&mut self.reader(["rev-parse", "--verify", "-q", name])?).ok())
+    }
+
+    /// A setting's value, as the type that `git config --type` names.
+    pub fn setting(&self, key: &str, kind: &str) -> Result<Option<String>> {
+        Ok(answer(&mut self.reader(["config", "--type", kind, "--get", key])?).ok())
+    }
+
+    /// The whole name of the branch that is checked out, unless `HEAD` is detached.
+    pub fn branch(&self) -> Result<Option<String>> {
+        Ok(answer(&mut self.reader(["symbolic-ref", "-q", "HEAD"])?).ok())
+    }
+
     /// One process cheaper than [`Git::command`], for subcommands that start no program whatever the
     /// config says: `config`, `rev-parse`, `for-each-ref`, and `ls-files` on the index alone.
     pub fn reader<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<Command> {
@@ -151,4 +166,9 @@ pub fn output(command: &mut Command) -> Result<Vec<u8>> {
         bail!("`{}` failed: {}", name.trim_end(), GuestText::lines(result.stderr.trim_ascii()));
     }
     Ok(result.stdout)
+}
+
+/// The same as text, without the space around it.
+pub fn answer(command: &mut Command) -> Result<String> {
+    Ok(output(command)?.trim_ascii().to_str_lossy().into())
 }

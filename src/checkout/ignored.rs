@@ -1,6 +1,7 @@
 //! Which paths git tracks, and which it ignores.
 
 use std::collections::HashMap;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use bstr::ByteSlice;
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 
 use super::tracked::Tracked;
-use super::{Checkout, GitDirs};
+use super::{Checkout, Git, GitDirs};
 use crate::state::Dirs;
 use crate::tree::{RelPath, Tree};
 
@@ -111,7 +112,8 @@ impl Classifier {
             if let Some(git) = self.git_dirs(path) {
                 let exclude = RelPath::root().join("info/exclude");
                 texts.extend(Tree::open(&git.common).and_then(|git| git.read(&exclude, LARGEST_IGNORE_FILE)));
-                texts.extend(gitconfig_excludes_path().and_then(|global| std::fs::read(global).ok()));
+                let file = excludes_file(&git, &self.absolute(path)).and_then(|file| file.canonicalize().ok());
+                texts.extend(file.and_then(|file| read_rules(&file)));
                 above = None;
             } else if path.is_root() {
                 texts.push(WITHOUT_GIT.into());
@@ -135,6 +137,22 @@ impl Folder {
         });
         self.excluded || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|verdict| verdict.is_ignore())
     }
+}
+
+/// `core.excludesFile`. Starting git is slow, so it is asked only if the repository may have a setting of its own.
+fn excludes_file(git: &GitDirs, worktree: &Path) -> Option<PathBuf> {
+    let configs = [git.common.join("config"), git.own.join("config.worktree")];
+    let mentions_it =
+        |text: Vec<u8>| ["excludesfile", "[include"].iter().any(|word| text.to_lowercase().contains_str(word));
+    let ask = || Git::in_repository(git, worktree).ok()?.setting("core.excludesFile", "path").ok()?;
+    let own = configs.iter().filter_map(|config| read_rules(config)).any(mentions_it).then(ask);
+    own.flatten().map(|file| worktree.join(file)).or_else(gitconfig_excludes_path)
+}
+
+/// A regular file of a bounded size. The checkout's config could name a pipe.
+fn read_rules(file: &Path) -> Option<Vec<u8>> {
+    let name = RelPath::new(file.file_name()?.as_bytes()).ok()?;
+    Tree::open(file.parent()?).ok()?.read(&name, LARGEST_IGNORE_FILE).ok()
 }
 
 /// What follows `folder` in `path`.

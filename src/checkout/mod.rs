@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-pub use git::{Git, output};
+pub use git::{Git, answer, output};
 pub use git_dirs::GitDirs;
 pub use ignored::Classifier;
 pub use programs::host_program;
@@ -71,7 +71,10 @@ impl Checkout {
                 part => whole.push(part),
             }
         }
-        let outside = || format!("{} is outside the checkout {}", path.display(), self.root.display());
+        let outside = || {
+            let problem = format!("{} is outside the checkout {}", path.display(), self.root.display());
+            hinted(problem, "name a path inside it")
+        };
         RelPath::new(whole.strip_prefix(&self.root).ok().with_context(outside)?.as_os_str().as_encoded_bytes())
     }
 }

@@ -9,10 +9,9 @@ use anyhow::{Result, ensure};
 use bstr::ByteSlice;
 use sha2::Digest;
 
-use super::commits::answer;
 use super::conversion::{Conversion, read_converted};
 use super::objects::Maker;
-use crate::checkout::output;
+use crate::checkout::{Git, answer, output};
 use crate::draft::Store;
 use crate::tree::{RelPath, Stamp};
 
@@ -24,7 +23,7 @@ pub enum ObjectFormat {
 }
 
 impl ObjectFormat {
-    pub fn of(git: &crate::checkout::Git) -> Result<Self> {
+    pub fn of(git: &Git) -> Result<Self> {
         let name = answer(&mut git.reader(["rev-parse", "--show-object-format"])?)?;
         Ok(if name == "sha256" { Self::Sha256 } else { Self::Sha1 })
     }

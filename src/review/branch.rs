@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::commits::{GuestRepository, answer};
-use super::forge::Remote;
+use super::commits::GuestRepository;
 use super::objects::{Maker, raw_changes};
+use super::remote::Remote;
 use super::{Guard, Held, Hold, Line, Pending, Scope};
 use crate::checkout::{Git, output};
 use crate::draft::{Change, Draft};
@@ -57,7 +57,7 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
     pending.waive(wish.accept, false);
     let snapshot = session.into_snapshot()?;
     let maker = Maker { git: &git, snapshot: &snapshot };
-    let head = maker.resolve("HEAD")?;
+    let head = git.resolve("HEAD")?;
 
     let guest = GuestRepository::open(&snapshot)?;
     let line = pick_line(guest.as_ref(), wish)?;
@@ -106,11 +106,11 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
 
     let name = wish.branch.clone().unwrap_or_else(|| format!("sandbox/{}", &tree[..8]));
     let reference = format!("refs/heads/{name}");
-    let local = maker.resolve(&reference)?;
+    let local = git.resolve(&reference)?;
     let pushed = remote.as_ref().map(|remote| remote.fetch_tip(&git, &reference)).transpose()?.flatten();
     let commit = match local.clone().or(pushed.clone()) {
         Some(existing)
-            if maker.resolve(&format!("{existing}^{{tree}}"))?.as_ref() == Some(&tree)
+            if git.resolve(&format!("{existing}^{{tree}}"))?.as_ref() == Some(&tree)
                 && (local.is_none() || maker.descends(&existing, parent.as_deref())?) =>
         {
             existing
@@ -123,7 +123,9 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
         None => parent.context("there is nothing to commit")?,
     };
     if local.is_none() {
-        output(&mut git.command(["update-ref", "-m", "sandbox apply", &reference, &commit, ""])?)?;
+        let hint = "pick another name with --branch; one cannot be a folder of another, as fix is of fix/parser";
+        output(&mut git.command(["update-ref", "-m", "sandbox apply", &reference, &commit, ""])?)
+            .with_context(|| hinted(format!("cannot make the branch {}", GuestText::new(&name)), hint))?;
     }
     if let Some(remote) = remote.as_ref().filter(|_| pushed.as_ref() != Some(&commit)) {
         remote.push(&git, &commit, &reference)?;
@@ -162,11 +164,11 @@ pub fn advance_branch(draft: &Draft) -> Result<Published> {
     let Some(guest) = GuestRepository::open(&snapshot)? else { return Ok(Published::default()) };
     let git = draft.checkout().git()?;
     let maker = Maker { git: &git, snapshot: &snapshot };
-    let branch = answer(&mut git.reader(["symbolic-ref", "-q", "HEAD"])?).unwrap_or_default();
+    let branch = git.branch()?.unwrap_or_default();
     let is_hosts = |line: &&Line| line.is_current && branch.strip_prefix("refs/heads/") == Some(&line.name);
     let Some(line) = guest.lines.iter().find(is_hosts) else { return Ok(Published::default()) };
     guest.fetch(line)?;
-    let head = maker.resolve("HEAD")?;
+    let head = git.resolve("HEAD")?;
     let held = maker.risks(&line.tip, head.as_deref(), &Guard::new(draft.checkout())?)?;
     let changes = raw_changes(&maker.difference(head.as_deref(), &line.tip)?);
     let paths: Vec<&RelPath> = changes.iter().map(|(path, ..)| path).collect();

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use crate::checkout::{Git, GitDirs, output};
+use crate::checkout::{Git, GitDirs, answer, output};
 use crate::draft::{Snapshot, Store};
 use crate::error::hinted;
 use crate::tree::{Kind, RelPath};
@@ -74,11 +74,6 @@ pub(super) struct GuestRepository {
     pub lines: Vec<Line>,
 }
 
-/// A command's output as one trimmed line.
-pub(super) fn answer(command: &mut Command) -> Result<String> {
-    Ok(output(command)?.trim_ascii().to_str_lossy().into())
-}
-
 impl GuestRepository {
     /// `None` if no guest has moved a ref.
     pub fn open(snapshot: &Snapshot) -> Result<Option<Self>> {
@@ -92,12 +87,12 @@ impl GuestRepository {
         let current = match own_head {
             Some(head) => head.trim_ascii().strip_prefix(b"ref: ").map_or(Some("HEAD".into()), short_name),
             // The host's `HEAD` file is only a placeholder where refs are kept in a table.
-            None => output(&mut guest.host.reader(["symbolic-ref", "-q", "HEAD"])?)
-                .map_or(Some("HEAD".into()), |branch| short_name(branch.trim_ascii())),
+            None => guest.host.branch()?.map_or(Some("HEAD".into()), |branch| short_name(branch.as_bytes())),
         };
+        // As a pattern, the stash need not exist.
         let known = ["rev-parse", "--branches", "--tags", "--remotes", "--glob=refs/stas[h]"];
         let known = answer(&mut guest.host.reader(known)?)?;
-        let head = answer(&mut guest.host.reader(["rev-parse", "--verify", "-q", "HEAD"])?).unwrap_or_default();
+        let head = guest.host.resolve("HEAD")?.unwrap_or_default();
         let stashed = fs::read(dirs.common.join("logs/refs/stash")).unwrap_or_default();
         let known: BTreeSet<&str> = known.lines().chain(head.lines()).chain(stashes(&stashed)).collect();
         let mut tips: Vec<_> = tips.into_iter().filter(|(_, tip)| !known.contains(tip.as_str())).collect();

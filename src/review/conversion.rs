@@ -3,11 +3,10 @@
 use std::collections::HashSet;
 use std::io::{Cursor, Read};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bstr::ByteSlice;
 
 use super::blobs::Source;
-use super::commits::answer;
 use super::objects::Maker;
 use crate::checkout::output;
 use crate::draft::{LARGEST_BASE, Store};
@@ -69,8 +68,7 @@ pub fn read_converted(store: &Store, Source { path, stamp, conversion }: &Source
 impl Maker<'_> {
     /// One for each of `files`, by the host's attributes. None is left to be guessed.
     pub fn sources<'a>(&self, store: &Store, files: &[(&'a RelPath, Stamp)]) -> Result<Vec<Source<'a>>> {
-        let autocrlf = answer(&mut self.git.reader(["config", "--type=bool-or-str", "core.autocrlf"])?);
-        let has_autocrlf = autocrlf.is_ok_and(|value| value != "false");
+        let has_autocrlf = self.git.setting("core.autocrlf", "bool-or-str")?.is_some_and(|value| value != "false");
         let names: Vec<u8> = files.iter().flat_map(|(path, _)| [path.as_bytes(), b"\0"].concat()).collect();
         let listing = self.feed(self.git.command(["check-attr", "-z", "--stdin"])?.args(ATTRIBUTES), &names)?;
         // Each answer is a path, an attribute and its value.
@@ -87,7 +85,7 @@ impl Maker<'_> {
             };
             sources.push(Source { path, stamp, conversion });
         }
-        anyhow::ensure!(sources.len() == files.len(), "git did not give the attributes of every file");
+        ensure!(sources.len() == files.len(), "git did not give the attributes of every file");
         let guessed = sources.iter().filter(|source| source.conversion == Conversion::Guessed);
         let kept = self.with_crlf_in_index(&guessed.map(|source| source.path).collect::<Vec<_>>())?;
         for Source { path, stamp, conversion } in &mut sources {

@@ -1,29 +1,17 @@
-//! Pushing a branch to the checkout's remote, and opening a pull request with the user's `gh` or `glab`.
+//! Opening a pull request with the user's `gh` or `glab`.
 
 use std::fmt;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use super::commits::answer;
-use crate::checkout::{Checkout, Git, host_program, output};
+use crate::checkout::{host_program, output};
 use crate::error::hinted;
 use crate::policy::units::show_duration;
-use crate::text::GuestText;
-
-pub struct Remote {
-    /// As the config has it. git applies the user's rewrites itself.
-    url: String,
-    /// The same for fetching, which names the repository when the push address is another.
-    home: String,
-    /// The branch on the remote that the current one follows, or else shares a name with.
-    upstream: String,
-    root: PathBuf,
-}
 
 /// A repository on GitHub or GitLab.
 pub struct Forge {
@@ -58,99 +46,8 @@ impl RetryAfter {
     }
 }
 
-impl Remote {
-    /// The one that `git push` would use.
-    pub fn of(checkout: &Checkout, git: &Git) -> Result<Self> {
-        let setting = |key: String| answer(&mut git.reader(["config", "--get", &key]).ok()?).ok();
-        let head = answer(&mut git.reader(["symbolic-ref", "-q", "HEAD"])?).unwrap_or_default();
-        let branch = head.strip_prefix("refs/heads/").unwrap_or_default();
-        let keys =
-            [format!("branch.{branch}.pushRemote"), "remote.pushDefault".into(), format!("branch.{branch}.remote")];
-        let name = keys.into_iter().filter_map(setting).find(|name| name != ".").unwrap_or_else(|| "origin".into());
-        let missing = || {
-            hinted(
-                format!("the checkout has no remote `{}` to push to", GuestText::new(&name)),
-                "add one with `git remote add origin URL`",
-            )
-        };
-        // Of several addresses the first is the repository, and the rest are its mirrors.
-        let first = |key: &str| {
-            let all = answer(&mut git.reader(["config", "--get-all", &format!("remote.{name}.{key}")]).ok()?).ok()?;
-            all.lines().next().map(String::from)
-        };
-        let mut home = first("url").with_context(missing)?;
-        let url = first("pushurl").unwrap_or_else(|| home.clone());
-        // A short form such as `gh:team/app` names its host only once `insteadOf` has rewritten it.
-        if locate(&home).is_none_or(|(host, _)| !host.contains('.')) {
-            let rewritten = answer(&mut git.reader(["remote", "get-url", "--", &name])?)?;
-            home = if locate(&rewritten).is_some() { rewritten } else { home };
-        }
-        let real = answer(&mut git.reader(["remote", "get-url", "--push", "--", &name])?)?;
-        let place = checkout.root.join(real.strip_prefix("file://").unwrap_or(&real)).canonicalize();
-        if place.is_ok_and(|place| place.starts_with(&checkout.root)) {
-            bail!(hinted(
-                "the remote lies inside the checkout, and a push would run its hooks",
-                "push to a repository elsewhere"
-            ));
-        }
-        let upstream = setting(format!("branch.{branch}.merge")).unwrap_or(head);
-        Ok(Self { url, home, upstream, root: checkout.root.clone() })
-    }
-
-    fn list(&self, git: &Git, names: &[&str]) -> Result<Vec<(String, String)>> {
-        let listing = answer(git.command(["ls-remote", "--symref", "--", &self.url])?.args(names))?;
-        Ok(listing
-            .lines()
-            .filter_map(|line| line.split_once('\t'))
-            .map(|(value, name)| (value.into(), name.into()))
-            .collect())
-    }
-
-    /// The commit that the remote has at `reference`, fetched so that it can be looked at.
-    pub fn fetch_tip(&self, git: &Git, reference: &str) -> Result<Option<String>> {
-        let is_tip =
-            |(id, name): &(String, String)| name == reference && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-        let Some((id, _)) = self.list(git, &[reference])?.into_iter().find(is_tip) else { return Ok(None) };
-        output(&mut git.command(["fetch", "-q", "--no-tags", "--no-write-fetch-head", "--", &self.url, reference])?)?;
-        Ok(Some(id))
-    }
-
-    pub fn push(&self, git: &Git, commit: &str, reference: &str) -> Result<()> {
-        output(&mut git.command([
-            "push",
-            "-q",
-            "--no-follow-tags",
-            "--",
-            &self.url,
-            &format!("{commit}:{reference}"),
-        ])?)
-        .map(drop)
-    }
-
-    /// The branch to merge into: the current one if the remote has it, or else the remote's default.
-    pub fn base(&self, git: &Git) -> Result<String> {
-        let listing = self.list(git, &["HEAD", &self.upstream])?;
-        let current = listing.iter().map(|(_, name)| name.as_str()).find(|name| *name == self.upstream);
-        let default =
-            listing.iter().filter(|(_, name)| name == "HEAD").find_map(|(value, _)| value.strip_prefix("ref: "));
-        let base = current.or(default).and_then(|name| name.strip_prefix("refs/heads/"));
-        Ok(base.context("the remote has no branch to merge into")?.into())
-    }
-
-    pub fn forge(&self) -> Result<Forge> {
-        let elsewhere =
-            || hinted("the remote is not a repository on GitHub or GitLab", "use --branch, and push that yourself");
-        let (host, project) = locate(&self.home).with_context(elsewhere)?;
-        let knows_host = || output(host_program("gh", Some(&self.root))?.args(["auth", "status", "--hostname", &host]));
-        let tool =
-            if host.contains("github") || !host.contains("gitlab") && knows_host().is_ok() { "gh" } else { "glab" };
-        host_program(tool, Some(&self.root)).with_context(|| format!("cannot open a pull request on {host}"))?;
-        Ok(Forge { tool, host, project, root: self.root.clone() })
-    }
-}
-
 /// The host and the project's path in a remote's address.
-fn locate(address: &str) -> Option<(String, String)> {
+pub(super) fn locate(address: &str) -> Option<(String, String)> {
     let url = match address.split_once(':')? {
         (_, rest) if rest.starts_with("//") => url::Url::parse(address),
         (host, path) => url::Url::parse(&format!("ssh://{host}/{path}")),
@@ -165,6 +62,18 @@ fn locate(address: &str) -> Option<(String, String)> {
 }
 
 impl Forge {
+    /// `root` is the checkout, from which no program is taken.
+    pub(super) fn at(address: &str, root: &Path) -> Result<Self> {
+        let elsewhere =
+            || hinted("the remote is not a repository on GitHub or GitLab", "use --branch, and push that yourself");
+        let (host, project) = locate(address).with_context(elsewhere)?;
+        let knows_host = || output(host_program("gh", Some(root))?.args(["auth", "status", "--hostname", &host]));
+        let tool =
+            if host.contains("github") || !host.contains("gitlab") && knows_host().is_ok() { "gh" } else { "glab" };
+        host_program(tool, Some(root)).with_context(|| format!("cannot open a pull request on {host}"))?;
+        Ok(Self { tool, host, project, root: root.into() })
+    }
+
     /// The address of the request that merges `branch` into `base`, which is opened unless there is one.
     /// One that was closed or merged counts only if it ended at `commit`, since a branch's name may be used again.
     ///

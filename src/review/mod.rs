@@ -11,15 +11,17 @@ mod guard;
 mod objects;
 mod patch;
 mod pending;
+mod remote;
 mod resolve;
 mod story;
 
 pub use apply::{Applied, ApplyOptions, Held, apply, apply_run};
 pub use branch::{Publication, Published, advance_branch, check_branch_name, publish};
 pub use commits::{Commit, Line, before_discard, guest_commits};
-pub use forge::{Forge, Remote, RetryAfter};
+pub use forge::{Forge, RetryAfter};
 pub use guard::Guard;
 pub use patch::{FileStat, PatchStyle, Patches};
 pub use pending::{Hold, Item, Pending, Scope};
+pub use remote::Remote;
 pub use resolve::Resolution;
 pub use story::Story;

@@ -7,9 +7,8 @@ use std::process::Command;
 use anyhow::Result;
 use bstr::ByteSlice;
 
-use super::commits::answer;
 use super::{Guard, Held, Hold};
-use crate::checkout::{Git, output};
+use crate::checkout::{Git, answer, output};
 use crate::draft::{Change, Snapshot};
 use crate::tree::{Kind, RelPath, Stamp};
 
@@ -47,10 +46,6 @@ pub fn raw_changes(listing: &[u8]) -> Vec<(RelPath, String, String)> {
 }
 
 impl Maker<'_> {
-    pub fn resolve(&self, name: &str) -> Result<Option<String>> {
-        Ok(answer(&mut self.git.reader(["rev-parse", "--verify", "-q", name])?).ok())
-    }
-
     pub fn descends(&self, commit: &str, ancestor: Option<&str>) -> Result<bool> {
         let Some(ancestor) = ancestor else { return Ok(true) };
         Ok(output(&mut self.git.command(["merge-base", "--is-ancestor", ancestor, commit])?).is_ok())
@@ -136,8 +131,7 @@ impl Maker<'_> {
 
     /// Whether the checkout's executable bits mean anything. On a Windows drive every file has one.
     fn trusts_modes(&self) -> Result<bool> {
-        let setting = answer(&mut self.git.reader(["config", "--type=bool", "core.fileMode"])?);
-        Ok(!setting.is_ok_and(|value| value == "false"))
+        Ok(self.git.setting("core.fileMode", "bool")?.is_none_or(|value| value != "false"))
     }
 
     /// Those of `paths` where the checkout's file is not as `head` has it.

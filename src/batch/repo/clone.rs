@@ -63,7 +63,7 @@ impl Scratch {
             pace.patiently(|| run(&mut fetch)).with_context(missing)?;
             run(&mut git.command(["checkout", "-q", "--detach", "FETCH_HEAD", "--"])?)?;
         }
-        self.base = resolve(&git, "HEAD")?;
+        self.base = git.resolve("HEAD")?;
         // A clone whose HEAD leads nowhere is empty, and the command would find nothing to change.
         let is_headless = self.base.is_none() && !output(&mut git.reader(["for-each-ref", "--count=1"])?)?.is_empty();
         anyhow::ensure!(!is_headless, hinted("the repository has no default branch", "name one, as in URL#BRANCH"));
@@ -76,14 +76,6 @@ impl Drop for Scratch {
         // What stays is found by the next sweep.
         remove(&self.folder, &self.dirs).ok();
     }
-}
-
-pub(super) fn resolve(git: &Git, name: &str) -> Result<Option<String>> {
-    Ok(line(&mut git.reader(["rev-parse", "--verify", "-q", name])?).ok())
-}
-
-pub(super) fn line(command: &mut std::process::Command) -> Result<String> {
-    Ok(String::from_utf8_lossy(output(command)?.trim_ascii()).into())
 }
 
 /// Removes the clones that a kill left behind, and says whether some must wait for their sandbox to end.

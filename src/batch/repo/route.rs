@@ -10,9 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use bstr::ByteSlice;
 
-use super::clone::{line, resolve};
 use super::{Delivery, Pace, Scratch, Source};
-use crate::checkout::{Git, GitDirs, output};
+use crate::checkout::{Git, GitDirs, answer, output};
 use crate::draft::Draft;
 use crate::error::hinted;
 use crate::review::{self, Forge, Held, Hold, Publication, Remote, Story};
@@ -47,7 +46,7 @@ impl Wish {
 /// The name and address that git gives the user's commits.
 pub fn identity() -> Result<(String, String)> {
     let unknown = || hinted("git does not know who you are", "set user.name and user.email with `git config --global`");
-    let whole = line(&mut Git::anywhere().reader(["var", "GIT_COMMITTER_IDENT"])?).ok().with_context(unknown)?;
+    let whole = answer(&mut Git::anywhere().reader(["var", "GIT_COMMITTER_IDENT"])?).ok().with_context(unknown)?;
     let parts = whole.split_once(" <").and_then(|(name, rest)| Some((name.into(), rest.split_once('>')?.0.into())));
     parts.with_context(unknown)
 }
@@ -80,7 +79,8 @@ impl<'a> Route<'a> {
         let (git, local) = (clone.checkout.git()?, source.local_path().map(open).transpose()?);
         if let Some(local) = local.as_ref().filter(|_| wish.pull_request) {
             let missing = || hinted("the repository has no remote `origin` to push to", "leave --pr out");
-            let url = line(&mut local.reader(["config", "--get", "remote.origin.url"])?).ok().with_context(missing)?;
+            let url =
+                answer(&mut local.reader(["config", "--get", "remote.origin.url"])?).ok().with_context(missing)?;
             output(&mut git.reader(["config", "--", "remote.origin.url", &url])?)?;
         }
         let remote = (local.is_none() || wish.pull_request).then(|| Remote::of(&clone.checkout, &git)).transpose()?;
@@ -93,7 +93,7 @@ impl<'a> Route<'a> {
     /// If an earlier run of this task made the branch, does what it left undone. Any other branch
     /// of that name is an error.
     pub fn resume(&self, delivery: &mut Delivery) -> Result<bool> {
-        let cloned = resolve(&self.git, &format!("refs/remotes/origin/{}", self.branch))?;
+        let cloned = self.git.resolve(&format!("refs/remotes/origin/{}", self.branch))?;
         let pushed = match (&self.local, &self.remote) {
             (Some(_), Some(remote)) => self.pace.patiently(|| remote.fetch_tip(&self.git, &self.reference()))?,
             _ => cloned.clone(),
@@ -123,7 +123,7 @@ impl<'a> Route<'a> {
         let added = self.clone.base.iter().map(|base| format!("^{base}"));
         for range in ["--no-walk".into()].into_iter().chain(added) {
             let search = ["log", "-1", "--format=+%s", "-F", "--grep", &self.trailer, tip, &range, "--"];
-            if let Some(subject) = line(&mut self.git.command(search)?)?.strip_prefix('+') {
+            if let Some(subject) = answer(&mut self.git.command(search)?)?.strip_prefix('+') {
                 return Ok(Some(subject.into()));
             }
         }
@@ -164,7 +164,7 @@ impl<'a> Route<'a> {
         let mut amended = tempfile::tempfile_in(&self.pace.dirs.state)?;
         amended.write_all(&[object.trim_ascii_end(), b"\n\n", self.trailer.as_bytes(), b"\n"].concat())?;
         amended.rewind()?;
-        Ok((line(self.git.command(["hash-object", "-w", "-t", "commit", "--stdin"])?.stdin(amended))?, subject))
+        Ok((answer(self.git.command(["hash-object", "-w", "-t", "commit", "--stdin"])?.stdin(amended))?, subject))
     }
 
     /// A local source fetches the commit, since a push would run its hooks.

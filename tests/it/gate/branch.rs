@@ -103,6 +103,7 @@ fn a_second_call_changes_nothing_and_no_other_branch_is_moved() {
     assert_eq!(world.verb("apply --branch out --json -m other").json(), first);
     assert!(world.host("git log -1 --format=%B out").ok().contains("$ sh -ec 'echo a > a'  # exit 0"));
     world.verb("apply --branch main").exits(125).says("exists");
+    world.verb("apply --branch main/below").exits(125).says("pick another name");
     for name in ["a..b", "-x", "HEAD", "'a b'"] {
         world.verb(&format!("apply --branch={name}")).exits(125).says("not a valid branch name");
     }

@@ -115,6 +115,32 @@ fn a_workflow_is_not_pushed_until_accepted_and_no_remote_branch_is_replaced() {
 }
 
 #[test]
+fn a_branch_whose_large_files_the_forge_would_lack_is_left_for_the_user_to_push() {
+    let world = World::new();
+    let pointer = |digit| format!("printf 'version 1\\noid sha256:%064d\\nsize 1\\n' {digit} > a.bin");
+    world
+        .host(&format!("echo '*.bin filter=lfs' > .gitattributes; {}; git add .; git commit -qm lfs", pointer(1)))
+        .ok();
+    let hub = Hub::start(&world);
+    world.guest("echo a > a").ok();
+    hub.host(&world, "git fetch -q; sandbox apply --pr --branch plain").ok();
+    world.guest(&pointer(2)).ok();
+    hub.host(&world, "sandbox apply --pr --branch large").exits(125).says("a.bin is kept in Git LFS");
+    hub.host(&world, "git push -q origin large; sandbox apply --pr --branch large").ok();
+    assert_eq!(hub.requests.lock().unwrap().len(), 2);
+}
+
+#[test]
+fn a_remote_is_known_by_its_first_address_however_short() {
+    let world = World::new();
+    let hub = Hub::start(&world);
+    world.guest("echo a > a").ok();
+    let short = format!("git config url.http://{HOST}/.insteadOf hub:; git remote set-url origin hub:owner/project");
+    let others = "git remote set-url --add origin ../mirror; git config remote.origin.pushurl ~/remote.git";
+    assert!(hub.host(&world, &format!("{short}; {others}; sandbox apply --pr")).ok().ends_with("/pull/1\n"));
+}
+
+#[test]
 fn a_checkout_with_no_forge_gets_no_branch_and_a_hint() {
     let world = World::new();
     world.guest("echo a > a").ok();
