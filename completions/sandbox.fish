@@ -161,7 +161,7 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand diff" -l stat -d 'Show o
 complete -c sandbox -n "__fish_sandbox_using_subcommand diff" -l conflicts -d 'Show the sandbox\'s side of each conflict'
 complete -c sandbox -n "__fish_sandbox_using_subcommand diff" -l no-pager -d 'Do not start a pager'
 complete -c sandbox -n "__fish_sandbox_using_subcommand diff" -l json -d 'Print JSON, with a readable patch for each file'
-complete -c sandbox -n "__fish_sandbox_using_subcommand diff" -s h -l help -d 'Print help'
+complete -c sandbox -n "__fish_sandbox_using_subcommand diff" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c sandbox -n "__fish_sandbox_using_subcommand apply" -l branch -d 'Commit to a new branch, and leave the working tree and the index alone' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand apply" -s m -l message -d 'The commit\'s message, and the pull request\'s title' -r
 complete -c sandbox -n "__fish_sandbox_using_subcommand apply" -l from -d 'Take only the commits on this branch of the sandbox\'s, as `status` names it' -r
@@ -178,7 +178,7 @@ complete -c sandbox -n "__fish_sandbox_using_subcommand discard" -l json -d 'Pri
 complete -c sandbox -n "__fish_sandbox_using_subcommand discard" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c sandbox -n "__fish_sandbox_using_subcommand undo" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
 complete -c sandbox -n "__fish_sandbox_using_subcommand undo" -l json -d 'Print JSON'
-complete -c sandbox -n "__fish_sandbox_using_subcommand undo" -s h -l help -d 'Print help'
+complete -c sandbox -n "__fish_sandbox_using_subcommand undo" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c sandbox -n "__fish_sandbox_using_subcommand log" -s C -d 'Work as if started in DIR' -r -f -a "(__fish_complete_directories)"
 complete -c sandbox -n "__fish_sandbox_using_subcommand log" -l list -d 'List the checkout\'s runs'
 complete -c sandbox -n "__fish_sandbox_using_subcommand log" -l verify -d 'Check the hash chain, and exit 1 unless the trail is whole'

@@ -24,7 +24,7 @@ const LONGEST_COMMAND: usize = 100 << 10;
 /// Make an agent's shell commands run in a sandbox; its settings call this
 ///
 /// Each session of the agent gets one long-lived sandbox. The agent's own edits go to the host, so a
-/// command's changes are applied as it ends, except for files that git ignores or that the gate guards.
+/// command's changes are applied as it ends, except for files that git ignores or that `apply` holds back.
 /// If anything fails the exit status is 2, which blocks the command.
 ///
 /// In the agent's settings, give `sandbox hook AGENT || exit 2` as the command of the event before a

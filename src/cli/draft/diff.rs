@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::pager::page;
-use super::report::{json_path, say_dropped, say_held};
+use super::report::{json_path, say_dropped, say_held, say_unchanged};
 use super::{Place, Selection};
 use crate::cli::{Exit, print_json, say, use_colour};
 use crate::draft::Draft;
@@ -40,7 +40,8 @@ type WritePatch<'a> = Box<dyn Fn(&mut dyn Write) -> Result<FileStat> + 'a>;
 impl Args {
     pub(super) fn run(self, draft: &Draft, place: &Place) -> Result<Exit> {
         let mut session = draft.lock()?;
-        let pending = Pending::find(&mut session, &self.selection.scope(draft, place)?)?;
+        let scope = self.selection.scope(draft, place)?;
+        let pending = Pending::find(&mut session, &scope)?;
         let snapshot = session.into_snapshot()?;
         let is_exact = !(self.stat || self.json || io::stdout().is_terminal());
         let style =
@@ -78,8 +79,10 @@ impl Args {
             })?;
         } else if self.conflicts {
             say("no conflicts");
-        } else if !is_exact && !pending.ignored.is_empty() {
+        } else if !pending.ignored.is_empty() {
             say("only ignored files have changed: sandbox diff --ignored");
+        } else if pending.conflicts.is_empty() {
+            say_unchanged(&scope.paths, place);
         }
         say_dropped(&pending.dropped, place);
         if !self.conflicts {

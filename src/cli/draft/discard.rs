@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::Place;
-use super::report::json_paths;
+use super::report::{json_paths, say_unchanged};
 use crate::cli::{Exit, print_json, say};
 use crate::draft::{Discarded, Draft};
 use crate::review::before_discard;
@@ -40,10 +40,7 @@ impl Args {
                 &json!({ "paths": json_paths(&paths), "changes": files, "ignored_files": ignored, "conflicts": conflicts }),
             )?;
         } else if is_miss {
-            say(format_args!(
-                "the draft has no change at {}; `sandbox status` lists what it has",
-                place.show_some(&tops)
-            ));
+            say_unchanged(&tops, place);
         } else {
             say(format_args!("discarded {}", if parts.is_empty() { "the draft".into() } else { parts.join(", ") }));
         }

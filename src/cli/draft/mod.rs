@@ -29,6 +29,9 @@ pub enum Verb {
     /// `sandbox apply` or `sandbox discard`.
     Status(status::Args),
     /// Show the draft as a patch
+    ///
+    /// A pipe or a file gets the exact bytes, for `git apply`. Keep what you have read with `sandbox apply`, or drop
+    /// it with `sandbox discard`.
     Diff(diff::Args),
     /// Let changes out: into the checkout, a branch or a pull request
     ///
@@ -40,6 +43,8 @@ pub enum Verb {
     /// That includes its commits and caches, and cannot be undone. Your own files are not touched.
     Discard(discard::Args),
     /// Take back the last apply, and return its changes to the draft
+    ///
+    /// If you have since changed one of those files, it names them and touches nothing.
     Undo(undo::Args),
 }
 

@@ -26,6 +26,17 @@ pub fn json_held(held: &[Held]) -> Vec<Value> {
     held.iter().map(entry).collect()
 }
 
+/// `paths` are those that were asked about. A mistyped one must not pass for a draft with nothing in it.
+pub fn say_unchanged(paths: &[RelPath], place: &Place) {
+    match paths {
+        [] => say("no changes"),
+        _ => say(format_args!(
+            "the draft has no change at {}; `sandbox status` lists what it has",
+            place.show_some(paths)
+        )),
+    }
+}
+
 pub fn say_dropped(dropped: &[RelPath], place: &Place) {
     if !dropped.is_empty() {
         say(format_args!(

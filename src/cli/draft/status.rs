@@ -5,9 +5,9 @@ use std::fmt::Write;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::report::{json_held, json_path, json_paths, say_dropped};
+use super::report::{json_held, json_path, json_paths, say_dropped, say_unchanged};
 use super::{Place, Selection};
-use crate::cli::{Exit, print, print_json, say, use_colour};
+use crate::cli::{Exit, print, print_json, use_colour};
 use crate::draft::{ChangeKind, Draft};
 use crate::review::{Hold, Item, Line, Pending, guest_commits};
 use crate::text::{GuestText, count};
@@ -27,7 +27,8 @@ pub struct Args {
 impl Args {
     pub(super) fn run(self, draft: &Draft, place: &Place) -> Result<Exit> {
         let mut session = draft.lock()?;
-        let pending = Pending::find(&mut session, &self.selection.scope(draft, place)?)?;
+        let scope = self.selection.scope(draft, place)?;
+        let pending = Pending::find(&mut session, &scope)?;
         let lines =
             if self.selection.paths.is_empty() { guest_commits(&session.into_snapshot()?)? } else { Vec::new() };
         say_dropped(&pending.dropped, place);
@@ -37,7 +38,7 @@ impl Args {
         }
         let text = as_text(&pending, &lines, place)?;
         if text.is_empty() {
-            say("no changes");
+            say_unchanged(&scope.paths, place);
         }
         print(text).map(|()| Exit::OK)
     }

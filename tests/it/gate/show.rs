@@ -13,6 +13,9 @@ fn status_lists_changes_and_sums_up_ignored_output() {
     let expected = "A! .envrc  (held back: a shell loads it on entering the folder)\nM  README.md\nA  empty/\nD  src/lib.txt\nA  src/new\n!! 2 ignored files: build\n";
     assert_eq!(world.status(), expected);
     assert_eq!(world.host("cd src; sandbox status new ../README.md").ok(), "M  ../README.md\nA  new\n");
+    for verb in ["status typo", "diff typo"] {
+        assert_eq!(world.verb(verb).says("no change at typo").ok(), "");
+    }
     let status = world.verb("status --json").json();
     assert_eq!(
         status["changes"][1],
@@ -26,6 +29,16 @@ fn the_guests_ignore_rules_hide_nothing_from_review() {
     let world = World::new();
     world.guest("echo sly > .gitignore; echo x > sly").ok();
     assert_eq!(world.status(), "M  .gitignore\nA  sly\n");
+}
+
+#[test]
+fn the_repositorys_own_excludes_file_takes_the_place_of_the_users() {
+    let world = World::new();
+    world.host("mkdir -p ~/.config/git; echo a > ~/.config/git/ignore; echo b > ~/mine").ok();
+    world.guest("touch a b").ok();
+    assert_eq!(world.status(), "A  b\n!! 1 ignored file: a\n");
+    world.host("git config core.excludesFile '~/mine'").ok();
+    assert_eq!(world.status(), "A  a\n!! 1 ignored file: b\n");
 }
 
 #[test]
