@@ -83,12 +83,9 @@ impl Changes {
     }
 
     pub(super) fn with(mut self, outcome: Reconciled) -> Self {
-        (self.conflicts, self.dropped_units) = (outcome.conflicts, outcome.dropped_units);
-        for paths in [&mut self.conflicts, &mut self.dropped_units] {
-            paths.sort();
-            paths.dedup();
-            paths.truncate(MOST_LISTED);
-        }
+        Reconciled { conflicts: self.conflicts, dropped_units: self.dropped_units } = outcome.each_once();
+        self.conflicts.truncate(MOST_LISTED);
+        self.dropped_units.truncate(MOST_LISTED);
         self
     }
 

@@ -17,7 +17,7 @@ use crate::tree::{Kind, RelPath, Stamp};
 /// No kernel's file times lag further behind the clock.
 const CLOCK_TICK: i64 = 10_000_000;
 
-/// The upper layer as of the last instalment.
+/// The upper layer as of the last instalment. It spares a look at files that are still among those delivered.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Manifest {
     #[serde(with = "super::pairs")]
@@ -33,7 +33,7 @@ struct Known {
 }
 
 impl RunLog {
-    fn part(&self, name: &str) -> PathBuf {
+    pub(super) fn part(&self, name: &str) -> PathBuf {
         self.dir.join("instalments").join(name)
     }
 
@@ -46,23 +46,21 @@ impl RunLog {
         self.part("delivered").exists().then(|| Store::ours(&self.part("delivered"))).transpose()
     }
 
-    /// The user's edit takes the place of what was delivered at `path`, so that the guest can make the same change again.
-    pub fn forget_delivered(&self, path: &RelPath, keeps_folder: bool) -> Result<()> {
-        match self.delivered()? {
-            Some(delivered) if !(keeps_folder && delivered.is_dir(path)?) => delivered.remove(path),
-            _ => Ok(()),
-        }
+    pub fn begin_delivering(&self) -> Result<Store> {
+        Store::create(&self.part("delivered"))
     }
 }
 
 impl Session {
     /// Merges a run whose guest is dead.
     pub(super) fn absorb_run(&mut self, run: &RunLog) -> Result<Changes> {
+        self.set_aside_held(run)?;
         let changes = if run.delivered()?.is_some() {
             self.absorb_instalment(run)?
         } else {
-            run.open_users_folders(&run.upper()?, &self.host)?;
-            self.absorb_counting(&run.upper()?, run)?
+            let changes = self.count(&run.upper()?, run)?;
+            self.absorb(&run.upper()?, run, &self.seen_by(run)?)?;
+            changes
         };
         let caches = Store::ours(&run.dir.join("home"))?;
         for cache in &run.begun.caches {
@@ -80,35 +78,24 @@ impl Session {
             state::remove_tree(&run.part(name))?;
             Store::create(&run.part(name))
         });
-        let (staged, links, delivered) = (staged?, links?, Store::create(&run.part("delivered"))?);
-        let mut before: Manifest = read_json(&run.part("manifest.json"))?.unwrap_or_default();
-        if !run.edits.is_empty() {
-            before.entries.retain(|path, _| !matches!(delivered.stamp(path), Ok(None)));
-        }
+        let (staged, links, delivered) = (staged?, links?, run.begin_delivering()?);
         let mut instalment = Instalment {
             upper: run.upper()?,
             staged: &staged,
             delivered: &delivered,
-            before,
+            before: read_json(&run.part("manifest.json"))?.unwrap_or_default(),
             after: Manifest::default(),
             start: now(),
             copies: HashMap::new(),
         };
         instalment.folder(&RelPath::root(), false)?;
-        instalment.mark_vanished()?;
-        run.open_users_folders(&staged, &self.host)?;
+        let changes = self.count(&staged, run)?;
         stack::link_tree(&staged, &links)?;
-        let changes = self.absorb_counting(&staged, run)?;
+        self.absorb(&staged, run, &self.seen_by(run)?)?;
         for (path, kind) in links.list(&RelPath::root())? {
             Folding { upper: &links, lower: &delivered, bin: None }.fold(&path, kind, Whiteouts::All)?;
         }
         write_json(&run.part("manifest.json"), &instalment.after)?;
-        Ok(changes)
-    }
-
-    fn absorb_counting(&mut self, upper: &Store, run: &RunLog) -> Result<Changes> {
-        let changes = self.count(upper, run)?;
-        self.absorb(upper, run, &self.seen_by(run)?)?;
         Ok(changes)
     }
 
@@ -117,8 +104,9 @@ impl Session {
         Ok(run.delivered()?.into_iter().chain([generation]).collect())
     }
 
-    /// How `upper` differs from what its guest saw before.
+    /// Makes `upper` ready to be merged, and says how it differs from what its guest saw before.
     pub(super) fn count(&mut self, upper: &Store, run: &RunLog) -> Result<Changes> {
+        run.open_users_folders(upper, &self.host)?;
         let seen = self.seen_by(run)?;
         let host = &self.host;
         let surveyor = Surveyor {
@@ -150,25 +138,30 @@ struct Instalment<'a> {
 impl Instalment<'_> {
     /// `anew`: the folder is staged as opaque, so all it holds must be staged too.
     fn folder(&mut self, folder: &RelPath, anew: bool) -> Result<()> {
+        let mut delivered: HashMap<_, _> = self.delivered.list(folder)?.into_iter().filter(|_| !anew).collect();
         for (path, _) in self.upper.list(folder)? {
-            match self.entry(&path, anew) {
+            let known = delivered.remove(&path).and_then(|_| self.before.entries.get(&path).copied());
+            match self.entry(&path, known, anew) {
                 // The guest is still at work. The next instalment has what became of the entry.
-                Err(error) if is_race(&error) => {
-                    self.after.entries.extend(self.before.entries.get(&path).map(|known| (path, *known)));
-                }
+                Err(error) if is_race(&error) => self.after.entries.extend(known.map(|known| (path, known))),
                 staged => staged?,
             }
+        }
+        // An entry that only the upper layer had leaves no whiteout when it is deleted.
+        for (path, _) in delivered.iter().filter(|(_, kind)| **kind != Kind::Whiteout) {
+            self.staged.create_parents(path, &self.upper)?;
+            self.staged.create_whiteout(path)?;
         }
         Ok(())
     }
 
-    fn entry(&mut self, path: &RelPath, anew: bool) -> Result<()> {
+    fn entry(&mut self, path: &RelPath, known: Option<Known>, anew: bool) -> Result<()> {
         let Some(stamp) = self.upper.stamp(path)?.filter(|stamp| stamp.kind != Kind::Special && !is_too_deep(path))
         else {
             return Ok(());
         };
         let opaque = stamp.kind == Kind::Dir && self.upper.is_opaque(path)?;
-        let known = self.before.entries.get(path).copied().filter(|known| !anew && known.stamp.kind == stamp.kind);
+        let known = known.filter(|known| known.stamp.kind == stamp.kind);
         let is_delivered = match known {
             None => false,
             Some(known) if stamp.kind == Kind::Dir => known.stamp.mode == stamp.mode && known.opaque == opaque,
@@ -190,21 +183,6 @@ impl Instalment<'_> {
         }
         self.after.entries.insert(path.clone(), Known { stamp, opaque, racy: stamp.ctime > self.start - CLOCK_TICK });
         if stamp.kind == Kind::Dir { self.folder(path, anew || seals) } else { Ok(()) }
-    }
-
-    /// An entry that only the upper layer had leaves no whiteout when it is deleted.
-    fn mark_vanished(&self) -> Result<()> {
-        for (path, known) in &self.before.entries {
-            let parent = path.parent().unwrap_or_default();
-            let is_dir = |known: &Known| known.stamp.kind == Kind::Dir;
-            let has_folder = parent.is_root() || self.after.entries.get(&parent).is_some_and(is_dir);
-            if has_folder && !self.after.entries.contains_key(path) && known.stamp.kind != Kind::Whiteout {
-                self.staged.create_parents(path, &self.upper)?;
-                self.staged.remove(path)?;
-                self.staged.create_whiteout(path)?;
-            }
-        }
-        Ok(())
     }
 }
 

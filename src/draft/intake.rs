@@ -80,7 +80,7 @@ impl Intake<'_> {
         if entry.kind == Kind::Whiteout && host.is_none() && drafted.is_none() {
             return self.upper.remove(path);
         }
-        if is_dir && (is_users || self.diverged && host.is_none() && self.saw(path)?.is_none()) {
+        if is_dir && self.diverged && host.is_none() && self.saw(path)?.is_none() {
             // A folder that was renamed into place is opaque even where it replaced nothing.
             self.upper.set_opaque(path, false)?;
         }
@@ -115,6 +115,11 @@ impl Intake<'_> {
                 self.remember_beneath(path)?;
             }
         }
+        if host.is_none() && !is_dir && self.run.originals.get(path).is_some() {
+            // The user has removed the file that the guest was changing.
+            let base = self.session.earlier_base(path, self.run)?;
+            self.session.ledger.bases.entry(path.clone()).or_insert(base);
+        }
         if !is_dir {
             return self.remember_database(path, host);
         }
@@ -125,8 +130,7 @@ impl Intake<'_> {
     }
 
     fn is_in_replaced_folder(&self, path: &RelPath) -> Result<bool> {
-        let parent = path.parent().unwrap_or_default();
-        parent.lineage().try_fold(false, |found, step| Ok(found || self.upper.is_opaque(&step)?))
+        stack::covers(self.upper, &path.parent().unwrap_or_default())
     }
 
     /// A forwarded file becomes an echo, unless the draft has a version that still stands.
@@ -158,14 +162,15 @@ impl Intake<'_> {
 
     /// `lost_its_draft`: the upper layer only adds to this tree, and the draft has none of it.
     fn unit(&mut self, path: &RelPath, host: Option<Stamp>, lost_its_draft: bool) -> Result<()> {
-        let applied = self.session.ledger.applied.get(path).copied().filter(|applied| *applied > self.run.begun.start);
+        let seen_at = self.run.saw_tree_at(path);
+        let applied = self.session.ledger.applied.get(path).copied().filter(|applied| *applied > seen_at);
         let built_on_draft = self.seen.last().map_or(Ok(false), |generation| generation.is_dir(path))?;
         if lost_its_draft && applied.is_none() && (built_on_draft || self.session.outcome.dropped_units.contains(path))
         {
             return self.session.shelve(self.upper, path, "run");
         }
         if let Some(host) = host {
-            let unit = Base::Unit { ino: host.ino, since: applied.unwrap_or(self.run.begun.start) };
+            let unit = Base::Unit { ino: host.ino, since: applied.unwrap_or(seen_at) };
             if self.session.lies_beside_hosts(path)? {
                 self.session.ledger.bases.remove(path);
             }
@@ -176,14 +181,7 @@ impl Intake<'_> {
 
     /// The layer above the host in which the guest saw `path`.
     fn saw(&self, path: &RelPath) -> Result<Option<(&Store, Stamp)>> {
-        // A forwarded edit took the place of the generation's version.
-        let hidden_by_edit = usize::from(self.run.edits.contains_key(path));
-        for layer in &self.seen[..self.seen.len().saturating_sub(hidden_by_edit)] {
-            if let Some(stamp) = layer.stamp(path)? {
-                return Ok(Some((layer, stamp)));
-            }
-        }
-        Ok(None)
+        self.run.saw(self.seen, path)
     }
 
     /// Sets aside what the draft has at or beneath `path` that this guest replaces without having seen it.
@@ -204,7 +202,9 @@ impl Intake<'_> {
                     .try_for_each(|(child, _)| self.keep_other_runs_work(child));
             }
             Kind::Whiteout => {
-                seen.is_some_and(|seen| seen.kind == Kind::Whiteout)
+                let is_covered = |layer| stack::covers(layer, path).unwrap_or(false);
+                seen.map_or(self.seen.iter().any(is_covered), |seen| seen.kind == Kind::Whiteout)
+                    || self.is_in_replaced_folder(path)?
                     || self.upper.kind(path)?.is_none_or(|kind| kind == Kind::Whiteout)
             }
             _ => {
@@ -231,7 +231,7 @@ impl Intake<'_> {
             || self.saw(path)?.map_or(Ok(false), |(layer, _)| layer.same(path, &self.session.host, path))?;
         let session = &mut *self.session;
         let base = if !is_seen {
-            is_named.then(|| session.missed(path, self.run.begun.start))
+            is_named.then(|| session.earlier_base(path, self.run)).transpose()?
         } else if host.kind == Kind::Dir || session.is_output(path, false)? {
             Some(Base::of(host))
         } else {
@@ -255,13 +255,17 @@ impl Intake<'_> {
     fn remember_beneath(&mut self, folder: &RelPath) -> Result<()> {
         for (path, _) in self.session.host.list(folder).unwrap_or_default() {
             let Some(host) = self.session.host.stamp(&path)? else { continue };
-            if self.session.ledger.hidden.contains(&path) || is_too_deep(&path) {
+            let is_users = |entry: Stamp| entry.kind != Kind::Dir && self.run.is_users(&path, &entry);
+            if self.session.ledger.hidden.contains(&path)
+                || is_too_deep(&path)
+                || self.upper.stamp(&path)?.is_some_and(is_users)
+            {
                 continue;
             }
             if host.kind != Kind::Dir {
                 self.remember(&path, host, false, false)?;
             } else if self.is_unit(&path)? {
-                let unit = Base::Unit { ino: host.ino, since: self.run.begun.start };
+                let unit = Base::Unit { ino: host.ino, since: self.run.saw_tree_at(&path) };
                 self.session.ledger.bases.entry(path).or_insert(unit);
             } else {
                 self.remember(&path, host, false, false)?;

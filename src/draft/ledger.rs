@@ -53,6 +53,24 @@ pub struct Seen {
     pub database: bool,
 }
 
+impl Seen {
+    /// Whether `store`'s entry at `path`, which has the stamp `now`, holds the same bytes.
+    pub fn has_content_of(&self, path: &RelPath, store: &Store, now: Stamp) -> bool {
+        let then = self.stamp;
+        let digest = || store.read(path, &now, LARGEST_BASE).ok().flatten().map(|bytes| state::digest(&bytes));
+        let is_only_chmod = then.mode != now.mode && Stamp { mode: now.mode, ctime: now.ctime, ..then } == now;
+        then == now
+            || (then.kind, then.size) == (now.kind, now.size)
+                && if self.digest.is_some() { digest() == self.digest } else { is_only_chmod }
+    }
+}
+
+/// The guest's permissions, with each bit that the user has changed since `base`.
+pub fn merge_modes(base: u32, users: u32, guests: u32) -> u32 {
+    let changed = base ^ users;
+    (guests & !changed | users & changed) & PERMISSIONS
+}
+
 impl Base {
     pub fn of(stamp: Stamp) -> Self {
         Self::Seen(Seen { stamp, digest: None, database: false })
@@ -93,12 +111,8 @@ impl Ledger {
             (None, None) => true,
             (Some(Base::Echo(then)), Some(now)) => *then == now,
             (Some(Base::Seen(seen)), Some(now)) => {
-                let shape = |stamp: &Stamp| (stamp.kind, stamp.size, stamp.mode & PERMISSIONS);
-                if seen.stamp != now && shape(&seen.stamp) == shape(&now) && seen.digest.is_some() {
-                    let content = host.read(path, &now, LARGEST_BASE).ok().flatten();
-                    if content.map(|bytes| state::digest(&bytes)) == seen.digest {
-                        seen.stamp = now;
-                    }
+                if seen.stamp.mode & PERMISSIONS == now.mode & PERMISSIONS && seen.has_content_of(path, host, now) {
+                    seen.stamp = now;
                 }
                 seen.stamp == now
             }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::conflicts::Cause;
-use super::ledger::Base;
+use super::ledger::{Base, merge_modes};
 use super::store::PERMISSIONS;
 use super::units::{database_files, database_of};
 use super::{Session, now};
@@ -18,6 +18,16 @@ pub struct Reconciled {
     pub conflicts: Vec<RelPath>,
     /// Ignored files and trees whose draft version has just been shelved.
     pub dropped_units: Vec<RelPath>,
+}
+
+impl Reconciled {
+    pub fn each_once(mut self) -> Self {
+        for paths in [&mut self.conflicts, &mut self.dropped_units] {
+            paths.sort();
+            paths.dedup();
+        }
+        self
+    }
 }
 
 struct Pass<'a> {
@@ -99,13 +109,28 @@ impl Pass<'_> {
             _ if kind == Kind::Whiteout && !has_base => {
                 return self.session.writable()?.remove(path).map(|()| false);
             }
-            _ => self.session.ledger.still_holds(path, &self.session.host, host)?,
+            _ => self.session.ledger.still_holds(path, &self.session.host, host)? || self.takes_chmod(path, host)?,
         };
         if stands {
             return Ok(true);
         }
         self.give_way(path, kind)?;
         self.session.echo_if_older(path)
+    }
+
+    /// Where the user has changed only a file's mode, changes the draft's alike. Says whether it did.
+    fn takes_chmod(&mut self, path: &RelPath, host: Option<Stamp>) -> Result<bool> {
+        let session = &mut *self.session;
+        let drafted = session.tree.stamp(path)?.filter(|drafted| drafted.kind == Kind::File);
+        let (Some(Base::Seen(seen)), Some(host), Some(drafted)) = (session.ledger.bases.get_mut(path), host, drafted)
+        else {
+            return Ok(false);
+        };
+        if !seen.has_content_of(path, &session.host, host) {
+            return Ok(false);
+        }
+        let base = std::mem::replace(&mut seen.stamp, host);
+        session.tree.set_mode(path, merge_modes(base.mode, host.mode, drafted.mode)).map(|()| true)
     }
 
     fn shared_folder(&mut self, path: &RelPath, host: Stamp, base_mode: Option<u32>) -> Result<bool> {

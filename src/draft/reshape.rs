@@ -3,21 +3,14 @@
 use anyhow::Result;
 use nix::fcntl::RenameFlags;
 
-use super::Session;
 use super::ledger::Base;
+use super::{Session, stack};
 use crate::tree::{Kind, RelPath};
 
 impl Session {
     /// Whether the draft has an entry at `path`, or hides the host's from above.
     pub(super) fn covers(&self, path: &RelPath) -> Result<bool> {
-        for step in path.lineage() {
-            match self.tree.kind(&step)? {
-                None => return Ok(false),
-                Some(Kind::Dir) if !self.tree.is_opaque(&step)? => {}
-                Some(_) => break,
-            }
-        }
-        Ok(true)
+        Ok(self.tree.stamp(path)?.is_some() || stack::covers(&self.tree, path)?)
     }
 
     /// Removes an entry in one step, however much it holds.

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::ledger::{LARGEST_BASE, Seen};
+use super::originals::Originals;
 use super::store::{PERMISSIONS, Store, ownerless};
 use super::{read_json, write_json};
 use crate::state;
@@ -16,7 +17,6 @@ use crate::tree::{Kind, RelPath, Stamp, Tree};
 
 const BEGUN: &str = "begun.json";
 const EDITS: &str = "edits.jsonl";
-const UNDER_WAY: &str = "under-way.json";
 
 /// While this file exists the layer has yet to be merged, and its generation is pinned.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -29,28 +29,31 @@ pub struct Begun {
     pub caches: Vec<RelPath>,
 }
 
-/// Something that was written to the upper layer on the user's behalf.
+/// Something that was done in the upper layer on the user's behalf.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Edit {
     pub path: RelPath,
-    /// What the host had. `None` is a removal.
+    /// What the guest has been shown of the host's.
     pub host: Option<Stamp>,
-    /// The time that the guest's copy was given.
-    pub mtime: i64,
-    /// The removal hides a secret.
-    pub hides: bool,
-    /// The guest's copy just afterwards.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub copy: Option<Seen>,
+    pub left: Left,
 }
 
-impl Edit {
-    /// The time for an edit that the guest has seen, while the file that it has is its own.
-    pub const NO_COPY: i64 = i64::MIN;
-
-    pub fn removal(path: &RelPath) -> Self {
-        Self { path: path.clone(), host: None, mtime: 0, hides: false, copy: None }
-    }
+/// What an edit has left in the upper layer.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Left {
+    /// A file or link.
+    Copy(Seen),
+    Folder,
+    Removal,
+    /// A removal that hides a secret.
+    Mask,
+    /// Nothing of the ignored tree that was there: the guest has the host's, as of this time.
+    Renewed(i64),
+    /// Half an edit, or something that was needed on the way.
+    Litter,
+    /// Nothing: what is there is the guest's own.
+    Own,
 }
 
 #[derive(Debug, Default)]
@@ -58,6 +61,10 @@ pub struct RunLog {
     pub dir: PathBuf,
     pub begun: Begun,
     pub edits: BTreeMap<RelPath, Edit>,
+    /// Where an edit has taken the place of what the run's generation has.
+    pub replaced: BTreeSet<RelPath>,
+    /// These are not stored. Without them, a file that the user has only touched is a conflict.
+    pub originals: Originals,
 }
 
 impl Begun {
@@ -79,28 +86,18 @@ impl Begun {
 impl RunLog {
     /// For a run that has lost its process.
     pub fn load(dir: &Path, begun: Begun) -> Result<Self> {
-        let mut log = Self { dir: dir.into(), begun, edits: BTreeMap::new() };
+        let mut log = Self { dir: dir.into(), begun, ..Self::default() };
         let lines = Tree::found(fs::read(dir.join(EDITS)))?.unwrap_or_default();
         // A kill can cut the last line short.
         serde_json::Deserializer::from_slice(&lines).into_iter().map_while(Result::ok).for_each(|edit| log.note(edit));
-        log.close()?;
+        log.tidy()?;
         Ok(log)
     }
 
-    /// Until the next call, what the upper layer has at `paths` is half an edit of the user's.
-    pub fn set_under_way(&self, paths: &[RelPath]) -> Result<()> {
-        let file = self.dir.join(UNDER_WAY);
-        if paths.is_empty() { Ok(Tree::found(fs::remove_file(file)).map(drop)?) } else { write_json(&file, &paths) }
-    }
-
-    /// For when the guest is dead: drops what was under way, and disowns what it has rewritten.
-    pub fn close(&mut self) -> Result<()> {
-        let paths: Vec<RelPath> = read_json(&self.dir.join(UNDER_WAY))?.unwrap_or_default();
-        for path in paths {
-            self.append(Edit::removal(&path))?;
-            self.upper()?.remove(&path)?;
-        }
-        self.set_under_way(&[])?;
+    /// Leaves only what may be merged. No edit may be under way.
+    pub fn tidy(&mut self) -> Result<()> {
+        let upper = self.upper()?;
+        self.edits.values().filter(|edit| edit.left == Left::Litter).try_for_each(|edit| upper.remove(&edit.path))?;
         self.disown_rewritten(&RelPath::root())
     }
 
@@ -115,31 +112,31 @@ impl RunLog {
     /// A program can replace a forwarded file and keep its time, as tar and `cp -p` do. It is then the guest's.
     pub fn disown_rewritten(&mut self, top: &RelPath) -> Result<()> {
         let (upper, mut changed) = (self.upper()?, Vec::new());
-        for edit in self.edits_within(top) {
-            // Once the guest has used the name again, a whiteout there is its own.
-            let is_users_removal = edit.host.is_none() && edit.mtime != Edit::NO_COPY;
-            if is_users_removal && upper.kind(&edit.path)?.is_some_and(|kind| kind != Kind::Whiteout) {
-                changed.push(Edit { mtime: Edit::NO_COPY, ..edit.clone() });
-            }
-            let Some(then) = &edit.copy else { continue };
-            if upper.stamp(&edit.path)?.is_some_and(|now| ownerless(now) != then.stamp) {
-                let is_same = |now: &Seen| now.digest.is_some() && now.digest == then.digest;
-                let copy = self.copy_at(&edit.path)?.filter(is_same);
-                changed.push(Edit {
-                    mtime: if copy.is_some() { edit.mtime } else { Edit::NO_COPY },
-                    copy,
-                    ..edit.clone()
-                });
-            }
+        for (path, edit) in top.entries_in(&self.edits) {
+            let left = match (&edit.left, upper.stamp(path)?) {
+                // Once the guest has used the name again, a whiteout there is its own.
+                (Left::Removal | Left::Mask, Some(now)) if now.kind != Kind::Whiteout => Left::Own,
+                (Left::Copy(then), Some(now)) if now != then.stamp => {
+                    let shape = |seen: &Seen| (seen.stamp.mode, seen.stamp.mtime, seen.digest.clone());
+                    let copy = self.copy_at(path)?.filter(|now| now.digest.is_some() && shape(now) == shape(then));
+                    copy.map_or(Left::Own, Left::Copy)
+                }
+                _ => continue,
+            };
+            changed.push(Edit { left, ..edit.clone() });
         }
         changed.into_iter().try_for_each(|edit| self.append(edit))
     }
 
-    fn edits_within<'a>(&'a self, top: &'a RelPath) -> impl Iterator<Item = &'a Edit> {
-        let later = self.edits.range(top..).map(|(_, edit)| edit);
-        later
-            .take_while(|edit| edit.path.as_bytes().starts_with(top.as_bytes()))
-            .filter(|edit| edit.path.is_within(top))
+    /// The layer in which the guest saw `path`, of `seen`: what it has delivered, and its generation.
+    pub fn saw<'a>(&self, seen: &'a [Store], path: &RelPath) -> Result<Option<(&'a Store, Stamp)>> {
+        let is_replaced = path.lineage().any(|step| self.replaced.contains(&step));
+        for layer in &seen[..seen.len().saturating_sub(is_replaced.into())] {
+            if let Some(stamp) = layer.stamp(path)? {
+                return Ok(Some((layer, stamp)));
+            }
+        }
+        Ok(None)
     }
 
     pub fn append(&mut self, edit: Edit) -> Result<()> {
@@ -150,15 +147,20 @@ impl RunLog {
     }
 
     fn note(&mut self, edit: Edit) {
-        if edit.hides {
+        if edit.left == Left::Mask {
             self.begun.hidden.insert(edit.path.clone());
         } else if edit.host.is_some() {
             self.begun.hidden.remove(&edit.path);
         }
-        if edit.host.is_none() {
-            let gone: Vec<_> = self.edits_within(&edit.path).map(|gone| gone.path.clone()).collect();
+        if matches!(edit.left, Left::Removal | Left::Mask) {
+            let gone: Vec<_> = edit.path.entries_in(&self.edits).map(|(gone, _)| gone.clone()).collect();
             gone.iter().for_each(|path| drop(self.edits.remove(path)));
         }
+        match edit.left {
+            Left::Own | Left::Folder => false,
+            Left::Renewed(_) => self.replaced.remove(&edit.path),
+            _ => self.replaced.insert(edit.path.clone()),
+        };
         self.edits.insert(edit.path.clone(), edit);
     }
 
@@ -166,8 +168,9 @@ impl RunLog {
     /// Makes `changes`, the upper layer or an instalment of it, say what it would over the host's folder.
     pub fn open_users_folders(&self, changes: &Store, host: &Store) -> Result<()> {
         let (upper, delivered) = (self.upper()?, self.delivered()?);
-        for (path, forwarded) in self.edits.iter().filter_map(|(path, edit)| Some((path, edit.host?))) {
-            if forwarded.kind == Kind::Dir && changes.is_dir(path)? {
+        for (path, edit) in &self.edits {
+            let Some(forwarded) = edit.host else { continue };
+            if edit.left == Left::Folder && changes.is_dir(path)? {
                 changes.set_opaque(path, false)?;
             }
             let is_forwarded =
@@ -187,13 +190,12 @@ impl RunLog {
 
     /// Whether the upper layer's `entry` is still as it was written for the user.
     pub fn is_users(&self, path: &RelPath, entry: &Stamp) -> bool {
-        self.edits.get(path).is_some_and(|edit| match edit.host {
-            None => entry.kind == Kind::Whiteout && edit.mtime != Edit::NO_COPY,
-            Some(host) if host.kind == Kind::Dir => entry.kind == Kind::Dir,
-            Some(host) => {
-                let shape = |stamp: &Stamp| (stamp.kind, stamp.mode & PERMISSIONS);
-                shape(entry) == shape(&host) && entry.mtime == edit.mtime
-            }
+        let shape = |stamp: &Stamp| (stamp.kind, stamp.mode & PERMISSIONS);
+        self.edits.get(path).is_some_and(|edit| match &edit.left {
+            Left::Copy(copy) => shape(entry) == shape(&copy.stamp) && entry.mtime == copy.stamp.mtime,
+            Left::Folder => edit.host.is_some_and(|host| shape(entry) == shape(&host)),
+            Left::Removal | Left::Mask => entry.kind == Kind::Whiteout,
+            Left::Renewed(_) | Left::Litter | Left::Own => false,
         })
     }
 }

@@ -66,6 +66,18 @@ impl Folding<'_> {
     }
 }
 
+/// Whether `layer` has something at `path` or above it that hides what the layers beneath have there.
+pub fn covers(layer: &Store, path: &RelPath) -> Result<bool> {
+    for step in path.lineage() {
+        match layer.kind(&step)? {
+            None => return Ok(false),
+            Some(Kind::Dir) if !layer.is_opaque(&step)? => {}
+            Some(_) => return Ok(true),
+        }
+    }
+    Ok(false)
+}
+
 /// Fills `to` with hard links to what is in `from`.
 pub fn link_tree(from: &Store, to: &Store) -> Result<()> {
     from.list(&RelPath::root())?.iter().try_for_each(|(path, _)| link_entry(from, path, to, path))
@@ -85,6 +97,19 @@ pub fn link_entry(from: &Store, path: &RelPath, to: &Store, copy: &RelPath) -> R
     }
     to.set_mode(copy, stamp.mode)?;
     to.set_mtime(copy, stamp.mtime)
+}
+
+/// Copies an entry and all beneath it to the same path, so that either can be written to.
+pub fn copy_entry(from: &Store, path: &RelPath, to: &Store) -> Result<()> {
+    match from.stamp(path)? {
+        Some(stamp) if stamp.kind == Kind::Dir => {
+            to.create_dir(path, stamp.mode)?;
+            from.list(path)?.iter().try_for_each(|(child, _)| copy_entry(from, child, to))?;
+            to.set_opaque(path, from.is_opaque(path)?)
+        }
+        Some(stamp) if stamp.kind != Kind::Special => from.copy(path, to, path),
+        _ => Ok(()),
+    }
 }
 
 /// Visits all beneath `folder`. `visit` says whether to go on into a folder.

@@ -15,10 +15,16 @@ use crate::wire::edit::{Change, Edit, SCRATCH};
 
 pub fn serve(host: Channel<bool, Edit>) -> io::Result<()> {
     while let Some((edit, mut fds)) = host.receive_with()? {
+        // Either side may have made the folder read-only.
+        let folder = Path::new(&edit.path).parent().unwrap_or("/".as_ref());
+        let closed = folder.metadata().ok().filter(|folder| folder.is_dir()).map(|folder| folder.permissions());
+        let closed = closed.filter(|closed| closed.mode() & 0o700 != 0o700);
+        closed.as_ref().map(|closed| fs::set_permissions(folder, Permissions::from_mode(closed.mode() | 0o700)));
         let repeated = repeat(&edit, fds.pop());
         if repeated.is_err() {
             fs::remove_file(Path::new(&edit.path).with_file_name(SCRATCH)).ok();
         }
+        closed.map(|closed| fs::set_permissions(folder, closed));
         host.send(&repeated.is_ok())?;
     }
     Ok(())
@@ -55,7 +61,12 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
             file.set_permissions(Permissions::from_mode(*mode))?;
             if replacing { put_scratch_in_place() } else { Ok(date(path)?) }
         }
+        Change::Mode { mode } => fs::set_permissions(path, Permissions::from_mode(*mode)),
+        Change::Rename { .. } if before.is_none() => Ok(()),
         Change::Rename { to } => fs::rename(path, to),
+        Change::Reveal => reveal(path, &scratch, edit.mtime),
+        Change::CheckIdle if is_in_use(path) => Err(io::ErrorKind::ResourceBusy.into()),
+        Change::CheckIdle => Ok(()),
         Change::Link { target } => symlink(target, &scratch).and_then(|()| put_scratch_in_place()),
         Change::Folder { mode } => {
             if before.is_some_and(|old| !old.is_dir()) {
@@ -78,6 +89,32 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
             fs::remove_file(path)
         }
     }
+}
+
+/// gVisor remembers the last thousand names that it has found free in a folder.
+fn reveal(path: &Path, scratch: &Path, nonce: i64) -> io::Result<()> {
+    for round in 0..10 {
+        forget_listing(scratch)?;
+        if path.symlink_metadata().is_ok() {
+            return Ok(());
+        }
+        (0..500).for_each(|n| _ = path.with_file_name(format!(".sandbox-{nonce}-{round}-{n}")).symlink_metadata());
+    }
+    Err(io::ErrorKind::NotFound.into())
+}
+
+fn is_in_use(folder: &Path) -> bool {
+    let list = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten();
+    let leads_there = |link: &Path| fs::read_link(link).is_ok_and(|target| target.starts_with(folder));
+    let is_writable = |info: String| {
+        let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        flags.is_none_or(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
+    };
+    list("/proc".as_ref()).map(|process| process.path()).any(|process| {
+        let mut open = list(&process.join("fd")).filter(|fd| leads_there(&fd.path()));
+        leads_there(&process.join("cwd"))
+            || open.any(|fd| fs::read_to_string(process.join("fdinfo").join(fd.file_name())).is_ok_and(is_writable))
+    })
 }
 
 /// Any change to a folder makes gVisor list it anew.

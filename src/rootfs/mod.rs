@@ -1,6 +1,7 @@
 //! The guest's view of the file system: planned as data, then mounted.
 
 mod assemble;
+mod census;
 mod copy;
 mod environment;
 pub mod git;
@@ -14,6 +15,7 @@ mod view;
 mod watch;
 
 pub use assemble::{Assembly, Base, OWN_MTIME, Stores, inside};
+pub use census::Census;
 pub use copy::{copy_entry, copy_tree};
 pub use environment::{Variables, environment};
 pub use survey::Survey;

@@ -33,6 +33,8 @@ pub struct Survey {
     pub foreign: BTreeSet<RelPath>,
     /// Ignored folders of another owner.
     pub foreign_trees: BTreeSet<RelPath>,
+    /// The top of each ignored tree.
+    pub ignored: BTreeMap<RelPath, Stamp>,
     /// The folders searched inside ignored ones, by the top of each, with their times then.
     searched: BTreeMap<RelPath, Vec<(RelPath, Option<Stamp>)>>,
     hide: Gitignore,
@@ -51,6 +53,7 @@ impl Survey {
         Ok(Self {
             tree: checkout.tree()?,
             classifier: Classifier::new(checkout, dirs)?,
+            ignored: BTreeMap::new(),
             searched: BTreeMap::new(),
             hide: compile(&policy.hide, false)?,
             hide_patterns: policy.hide.clone(),
@@ -70,6 +73,7 @@ impl Survey {
         for set in [&mut self.hidden, &mut self.foreign, &mut self.foreign_trees] {
             set.retain(|path| !path.is_within(top));
         }
+        self.ignored.retain(|path, _| !path.is_within(top));
         self.searched.retain(|path, _| !path.is_within(top));
         if top.lineage().any(|step| self.hidden.contains(&step)) {
             return Ok(());
@@ -144,6 +148,7 @@ impl Survey {
         let is_foreign = stamp.uid != self.owner.0 || self.owner.0 != 0 && stamp.gid != self.owner.1;
         if is_dir && self.classifier.is_ignored(&path, true)? {
             self.foreign_trees.extend(is_foreign.then(|| path.clone()));
+            self.ignored.insert(path.clone(), *stamp);
             return self.examine_ignored(path);
         }
         visit(&path, stamp);

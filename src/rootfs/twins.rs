@@ -5,6 +5,7 @@
 //! lower layer, and moves what it has cached when that turns up under another name. With a twin on
 //! top, a ghost can be led away.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::Path;
@@ -18,15 +19,14 @@ use crate::tree::{Kind, RelPath, Stamp, Tree};
 
 pub struct Twins {
     tree: Tree,
-    /// The names that ghosts were led to. Touching a ghost makes the overlay copy it up under that name.
-    pub ghosts: Vec<RelPath>,
+    ghosts: usize,
 }
 
 impl Twins {
     /// `folder` should be on a tmpfs, where a folder costs a tenth of what it does on disk.
     pub fn create(folder: &Path) -> io::Result<Self> {
         fs::create_dir(folder)?;
-        Ok(Self { tree: Tree::open(folder)?, ghosts: Vec::new() })
+        Ok(Self { tree: Tree::open(folder)?, ghosts: 0 })
     }
 
     pub fn path(&self) -> &Path {
@@ -49,8 +49,12 @@ impl Twins {
         folders.iter().try_for_each(|(path, stamp)| Tree::found(self.tree.set_mtime(path, stamp.mtime)).map(drop))
     }
 
+    pub fn stamp(&self, path: &RelPath) -> Option<Stamp> {
+        self.tree.stamp(path).ok()?.filter(|twin| twin.kind == Kind::Dir)
+    }
+
     pub fn has(&self, path: &RelPath) -> bool {
-        self.tree.stamp(path).is_ok_and(|twin| twin.is_some_and(|twin| twin.kind == Kind::Dir))
+        self.stamp(path).is_some()
     }
 
     pub fn remove(&self, top: &RelPath) -> io::Result<()> {
@@ -60,12 +64,11 @@ impl Twins {
         self.tree.list(top)?.iter().try_for_each(|entry| self.tree.remove_all(&top.join(&entry.name)))
     }
 
-    /// Two free names beside `path`.
-    pub fn name_ghost(&mut self, path: &RelPath) -> [RelPath; 2] {
-        let name = |end| path.parent().unwrap_or_default().join(format!(".sandbox-ghost-{}{end}", self.ghosts.len()));
-        let names = ["", "~"].map(name);
-        self.ghosts.extend(names.clone());
-        names
+    /// Free names beside `path`. Touching a ghost makes the overlay copy it up under its new name.
+    pub fn name_ghosts(&mut self, path: &RelPath) -> [RelPath; 3] {
+        self.ghosts += 1;
+        ["a", "b", "c"]
+            .map(|end| path.parent().unwrap_or_default().join(format!(".sandbox-ghost-{}{end}", self.ghosts)))
     }
 
     /// Moves the ghost at `path` in the overlay `merged` to `away`. What this sandbox's own layers have
@@ -73,22 +76,46 @@ impl Twins {
     pub fn lead_away(
         &self,
         path: &RelPath,
-        away: &RelPath,
+        [away, further]: &[RelPath; 2],
         merged: &Tree,
-        [veil, upper]: [&Tree; 2],
+        lowers: &[&Tree],
+        upper: &Tree,
+        secrets: &BTreeSet<RelPath>,
     ) -> io::Result<()> {
         // The overlay must know the parent's upper half, and makes that for any change.
         let parent = path.parent().unwrap_or_default();
         merged.stamp(&parent)?.map(|stamp| merged.set_mtime(&parent, stamp.mtime)).transpose()?;
-        let layers = [&self.tree, veil, upper];
-        for layer in layers {
-            if layer.stamp(path)?.is_some_and(|stamp| stamp.kind == Kind::Dir) {
+        let layers = [lowers, &[&self.tree, upper]].concat();
+        for layer in &layers {
+            if layer.stamp(path)?.is_some() {
                 layer.rename(path, layer, away)?;
             }
         }
         upper.create_dirs(path)?;
         sys::set_opaque(&upper.open_at(path, OFlag::O_RDONLY, 0)?, true)?;
         merged.stamp(away).ok();
-        layers.iter().try_for_each(|layer| layer.remove_all(away))
+        // A folder that the guest made before the host did is known by its upper half.
+        if upper.rename(away, upper, further).is_ok() {
+            merged.stamp(further).ok();
+            upper.rename(further, upper, away)?;
+        }
+        let within =
+            secrets.iter().filter_map(|secret| secret.as_bytes().strip_prefix(path.as_bytes())?.strip_prefix(b"/"));
+        let masks = RelPath::with_folders(within.map(|inner| away.join(inner)));
+        layers.iter().enumerate().try_for_each(|(index, layer)| bury(layer, away, &masks, index))
     }
+}
+
+/// Takes `ghost` out of `layer`. The guest can still look into a ghost, so its `masks` live on beside the layer.
+fn bury(layer: &Tree, ghost: &RelPath, masks: &BTreeSet<RelPath>, index: usize) -> io::Result<()> {
+    if masks.is_empty() || layer.stamp(ghost)?.is_none() {
+        return layer.remove_all(ghost);
+    }
+    for folder in masks.iter().filter(|folder| folder.is_within(ghost)) {
+        let entries = Tree::found(layer.list(folder))?.unwrap_or_default();
+        let mut unneeded = entries.iter().map(|entry| folder.join(&entry.name)).filter(|path| !masks.contains(path));
+        unneeded.try_for_each(|path| layer.remove_all(&path))?;
+    }
+    let beside = Tree::open(&layer.path().join(".."))?;
+    layer.rename(ghost, &beside, &RelPath::root().join([ghost.name(), index.to_string().as_bytes()].concat()))
 }

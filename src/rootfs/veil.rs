@@ -2,7 +2,6 @@
 //! folder, and has copies of what the overlay could not serve. The guest never writes to it, so a
 //! mask never becomes a deletion.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
@@ -77,7 +76,7 @@ impl Veil {
         copied.context("cannot copy the files that an overlay cannot serve")?;
         // Filling a folder has moved its time, and a build that watches the folder would start again.
         let filled = survey.hidden.iter().chain(&survey.foreign).filter_map(RelPath::parent);
-        for folder in filled.flat_map(|folder| folder.lineage().collect::<Vec<_>>()).collect::<BTreeSet<_>>() {
+        for folder in RelPath::with_folders(filled) {
             host.stamp(&folder)?.map(|stamp| self.tree.set_mtime(&folder, stamp.mtime));
         }
         Ok(())

@@ -1,27 +1,44 @@
 //! Hearing what the user changes in the checkout.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
 
-use crate::tree::RelPath;
+use crate::tree::{RelPath, Tree};
+
+const NEW_NAMES: Flags = Flags::IN_CREATE.union(Flags::IN_MOVED_TO);
+const NAMES: Flags = NEW_NAMES.union(Flags::IN_DELETE).union(Flags::IN_MOVED_FROM);
+const CHANGES: Flags = NAMES.union(Flags::IN_MODIFY).union(Flags::IN_CLOSE_WRITE).union(Flags::IN_ATTRIB);
 
 pub struct Watcher {
     /// `None` if the user has no inotify instance left.
     inotify: Option<Inotify>,
     root: PathBuf,
-    /// `None` stands for one of git's folders.
-    watched: HashMap<WatchDescriptor, Option<RelPath>>,
+    watched: HashMap<WatchDescriptor, Place>,
     /// Whether some folder could not be watched.
     pub is_partial: bool,
+}
+
+enum Place {
+    Folder(RelPath),
+    Git,
+    /// A folder of the upper layer. Its watch ends with its first event.
+    Guest(RelPath),
+    /// A folder of the ignored tree with this top, likewise.
+    Ignored(RelPath),
 }
 
 #[derive(Default)]
 pub struct Batch {
     pub paths: BTreeMap<RelPath, Touch>,
+    /// The folders of the upper layer that have gained a name.
+    pub by_guest: Vec<RelPath>,
+    /// The tops of the ignored trees that have changed.
+    pub ignored: BTreeSet<RelPath>,
     pub git: bool,
     /// The kernel dropped events.
     pub overflowed: bool,
@@ -36,6 +53,8 @@ pub enum Touch {
     Replaced,
     /// It was not there before.
     Created,
+    /// The guest's version has left the draft.
+    Discarded,
 }
 
 impl Watcher {
@@ -45,31 +64,52 @@ impl Watcher {
     }
 
     pub fn watch(&mut self, folder: &RelPath) {
-        self.add(&self.root.join(folder.as_path()), Some(folder.clone()));
+        self.is_partial |= !self.add(&self.root.join(folder.as_path()), CHANGES, Place::Folder(folder.clone()));
     }
 
     pub fn watch_git(&mut self, folder: &Path) {
-        self.add(folder, None);
+        self.is_partial |= !self.add(folder, CHANGES, Place::Git);
+    }
+
+    pub fn watch_guest(&mut self, upper: &Tree, folder: &RelPath) {
+        // The guest can put a link on the way.
+        if let Ok(open) = upper.subtree(folder) {
+            let path = crate::sys::fd_path(&open).join(".");
+            self.add(&path, NEW_NAMES | Flags::IN_ONESHOT, Place::Guest(folder.clone()));
+        }
+    }
+
+    /// False once the watches would leave too few for the user's other programs.
+    pub fn watch_ignored(&mut self, top: &RelPath, folder: &RelPath) -> bool {
+        static ALLOWED: LazyLock<usize> = LazyLock::new(|| {
+            let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
+            limit.trim().parse().unwrap_or(8192) / 4
+        });
+        let events = CHANGES.difference(Flags::IN_CLOSE_WRITE) | Flags::IN_ONESHOT;
+        (self.watched.len() < *ALLOWED || folder == top)
+            && self.add(&self.root.join(folder.as_path()), events, Place::Ignored(top.clone()))
+    }
+
+    /// Makes [`Watcher::fd`] readable, since the end of a watch is an event.
+    pub fn wake(&self) {
+        let Some(inotify) = &self.inotify else { return };
+        inotify.add_watch("/proc", Flags::IN_DELETE_SELF).and_then(|watch| inotify.rm_watch(watch)).ok();
     }
 
     /// A folder that was moved away goes on sending events, under a name that is no longer its own.
     pub fn forget(&mut self, top: &RelPath) {
-        self.watched.retain(|_, folder| !folder.as_ref().is_some_and(|folder| folder.is_within(top)));
+        self.watched.retain(|_, place| !matches!(place, Place::Folder(folder) if folder.is_within(top)));
     }
 
-    fn add(&mut self, path: &Path, folder: Option<RelPath>) {
-        let names = Flags::IN_CREATE | Flags::IN_DELETE | Flags::IN_MOVE;
-        let flags = names
-            | Flags::IN_MODIFY
-            | Flags::IN_CLOSE_WRITE
-            | Flags::IN_ATTRIB
-            | Flags::IN_ONLYDIR
-            | Flags::IN_DONT_FOLLOW;
+    /// False if the kernel has no watch left.
+    fn add(&mut self, path: &Path, events: Flags, place: Place) -> bool {
+        let flags = events | Flags::IN_ONLYDIR | Flags::IN_DONT_FOLLOW;
         match self.inotify.as_ref().map(|inotify| inotify.add_watch(path, flags)) {
-            Some(Ok(descriptor)) => drop(self.watched.insert(descriptor, folder)),
+            Some(Ok(descriptor)) => drop(self.watched.insert(descriptor, place)),
             Some(Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES)) => {}
-            _ => self.is_partial = true,
+            _ => return false,
         }
+        true
     }
 
     /// Adds what has happened since the last call to `batch`, and returns the names that are new.
@@ -78,20 +118,28 @@ impl Watcher {
         while let Some(Ok(events)) = self.inotify.as_ref().map(Inotify::read_events) {
             for event in events {
                 batch.overflowed |= event.mask.contains(Flags::IN_Q_OVERFLOW);
-                let Some((folder, name)) = self.watched.get(&event.wd).zip(event.name) else { continue };
-                let Some(folder) = folder else {
-                    batch.git |= !name.as_encoded_bytes().ends_with(b".lock");
-                    continue;
-                };
-                let path = folder.join(name.as_encoded_bytes());
-                new_names.extend(event.mask.intersects(Flags::IN_CREATE | Flags::IN_MOVED_TO).then(|| path.clone()));
-                let is_first = !batch.paths.contains_key(&path);
-                let touch = match event.mask {
-                    mask if mask.contains(Flags::IN_CREATE) && is_first => Touch::Created,
-                    mask if mask.intersects(Flags::IN_CREATE | Flags::IN_DELETE | Flags::IN_MOVE) => Touch::Replaced,
-                    _ => Touch::Written,
-                };
-                batch.paths.entry(path).and_modify(|known| *known = touch.max(*known)).or_insert(touch);
+                match (self.watched.get(&event.wd), event.name) {
+                    (Some(Place::Folder(folder)), Some(name)) => {
+                        let path = folder.join(name.as_encoded_bytes());
+                        new_names.extend(event.mask.intersects(NEW_NAMES).then(|| path.clone()));
+                        let touch = match event.mask {
+                            mask if mask.contains(Flags::IN_CREATE) && !batch.paths.contains_key(&path) => {
+                                Touch::Created
+                            }
+                            mask if mask.intersects(NAMES) => Touch::Replaced,
+                            _ => Touch::Written,
+                        };
+                        batch.add(path, touch);
+                    }
+                    (Some(Place::Git), Some(name)) => batch.git |= !name.as_encoded_bytes().ends_with(b".lock"),
+                    (Some(Place::Guest(folder)), Some(_)) => batch.by_guest.push(folder.clone()),
+                    (Some(Place::Ignored(top)), _) => _ = batch.ignored.insert(top.clone()),
+                    _ => {}
+                }
+                let is_once = matches!(self.watched.get(&event.wd), Some(Place::Guest(_) | Place::Ignored(_)));
+                if is_once || event.mask.contains(Flags::IN_IGNORED) {
+                    self.watched.remove(&event.wd);
+                }
             }
         }
         new_names
@@ -103,6 +151,11 @@ impl Watcher {
 }
 
 impl Batch {
+    pub fn add(&mut self, path: RelPath, touch: Touch) {
+        self.paths.entry(path).and_modify(|known| *known = touch.max(*known)).or_insert(touch);
+    }
+
+    /// Whether the user has changed nothing.
     pub fn is_empty(&self) -> bool {
         self.paths.is_empty() && !self.git && !self.overflowed
     }

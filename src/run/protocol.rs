@@ -121,6 +121,10 @@ pub enum Notice {
     Dropped(Vec<RelPath>),
     /// The host has removed this folder, and the guest's view of it could not follow.
     Ghost(RelPath),
+    /// The guest could not take the host's version of this path.
+    NotShown(RelPath),
+    /// The guest still sees an older state of this ignored tree.
+    Outdated(RelPath),
     /// A `.git` that appeared under `--write direct` now has this name.
     HeldRepository(RelPath),
     /// The kernel's limit on watches was reached.

@@ -40,6 +40,14 @@ impl fmt::Display for Notice {
             Self::Ghost(path) => {
                 write!(f, "{path} was removed on the host, and stays in this sandbox until you start it again")
             }
+            Self::NotShown(path) => write!(
+                f,
+                "{path} could not be copied into the sandbox; free some disk space and save it again, or restart the sandbox"
+            ),
+            Self::Outdated(path) => write!(
+                f,
+                "this command sees an older {path}; end the processes that are writing there, or restart the sandbox"
+            ),
             Self::HeldRepository(path) => write!(
                 f,
                 "a new git folder was renamed to {path}, since its config and hooks could run on the host; rename it to .git if you trust it"

@@ -1,6 +1,6 @@
 //! A path that cannot leave the tree it is opened in.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -79,6 +79,12 @@ impl RelPath {
     pub fn is_within(&self, folder: &Self) -> bool {
         let rest = self.as_bytes().strip_prefix(folder.as_bytes());
         folder.is_root() || rest.is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
+    }
+
+    /// The entries of `map` at and beneath this path.
+    pub fn entries_in<'a, V>(&self, map: &'a BTreeMap<Self, V>) -> impl Iterator<Item = (&'a Self, &'a V)> {
+        let later = map.range(self..).take_while(|(path, _)| path.as_bytes().starts_with(self.as_bytes()));
+        later.filter(|(path, _)| path.is_within(self))
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -30,8 +30,15 @@ pub enum Change {
     Folder {
         mode: u32,
     },
+    Mode {
+        mode: u32,
+    },
     Remove,
     Rename {
         to: OsString,
     },
+    /// Has gVisor forget that the name was free.
+    Reveal,
+    /// Changes nothing, and fails if a process works in this folder or has a file there open for writing.
+    CheckIdle,
 }

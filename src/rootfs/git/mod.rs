@@ -41,7 +41,7 @@ pub struct GitView {
     origins: BTreeMap<PathBuf, Option<Stamp>>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct File {
     pub content: Vec<u8>,
     /// git compares the index's own time with its entries', to tell which it cannot trust.

@@ -26,13 +26,8 @@ impl Direct {
         direct.protected = direct.find_guarded(survey)?;
         let root = inside(&checkout.root)?;
         // A folder that is a mount cannot be moved away and made anew.
-        let above = direct
-            .protected
-            .iter()
-            .chain(&survey.hidden)
-            .filter_map(RelPath::parent)
-            .flat_map(|parent| parent.lineage().collect::<Vec<_>>());
-        above.collect::<BTreeSet<_>>().iter().try_for_each(|folder| assembly.pin(&root.join(folder), false))?;
+        let above = RelPath::with_folders(direct.protected.iter().chain(&survey.hidden).filter_map(RelPath::parent));
+        above.iter().try_for_each(|folder| assembly.pin(&root.join(folder), false))?;
         for path in &direct.protected {
             let mounted = if survey.hidden.contains(path) { Ok(()) } else { assembly.pin(&root.join(path), true) };
             mounted.with_context(|| format!("cannot protect {path}"))?;

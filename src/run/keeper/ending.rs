@@ -50,6 +50,7 @@ impl Server<'_, '_> {
             return Some(end);
         }
         let running = self.running.remove(&id)?;
+        self.sandbox.with_workspace(Workspace::after_command).ok();
         self.record_limit(&end);
         let is_handed_on = running.hands_on && !self.callers.contains_key(&id);
         let changes = if self.sandbox.plan.policy.write == WriteMode::Apply && !is_handed_on {

@@ -112,7 +112,8 @@ impl Guest {
 
     /// Returns once gVisor's kernel has closed its end of the socket, and so has stopped running.
     pub fn kill(&mut self) {
-        self.sentry.take().map(|sentry| kill(sentry, Signal::SIGKILL));
+        self.killer()();
+        self.sentry = None;
         self.runsc.kill().ok();
         self.runsc.wait().ok();
         self.socket.set_read_timeout(Some(Duration::from_secs(5))).ok();

@@ -156,8 +156,9 @@ impl Server<'_, '_> {
         let is_here = |root| is_named && self.sandbox.plan.checkout().is_some_and(|checkout| checkout.root == root);
         match request {
             Request::Run { invocation, streams } if is_named && !self.running.contains_key(&id) => {
-                // An edit made just before this command must be there for it.
-                self.sandbox.with_workspace(Workspace::forward_pending)?;
+                if self.sandbox.with_workspace(Workspace::before_command)? == Some(true) {
+                    self.merge(Workspace::follow)?;
+                }
                 self.run(id, invocation, streams, fds)?;
                 self.announce(self.sandbox.take_notices()?);
             }
@@ -180,6 +181,7 @@ impl Server<'_, '_> {
             }
             Request::Refresh(root, paths) if is_here(root.clone()) => {
                 self.sandbox.with_workspace(|workspace| workspace.refresh(paths))?;
+                self.merge(Workspace::follow)?;
                 return Ok(Some(Reply::Done));
             }
             Request::Checkpoint(_) | Request::Refresh(..) => return Ok(Some(Reply::Done)),

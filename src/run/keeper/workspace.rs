@@ -1,6 +1,6 @@
 //! The checkout as one sandbox has it: the draft, this run's layer, the veil, and the watch on the host.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicU64;
@@ -9,13 +9,14 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 
 use super::direct::Direct;
+use super::forward::IgnoredTrees;
 use super::line::Line;
 use crate::checkout::Checkout;
-use crate::draft::{Begin, Changes, Draft, Layer, Reconciled, Store};
+use crate::draft::{Begin, ChangedPath, Changes, Draft, Layer, Reconciled, Store};
 use crate::error::hinted;
 use crate::policy::WriteMode;
 use crate::rootfs::git::{BASE_NOTE, GitView, Objects, Repository, State, Step};
-use crate::rootfs::{Assembly, Batch, Stores, Survey, Touch, Twins, Veil, Watcher, inside};
+use crate::rootfs::{Assembly, Batch, Census, Stores, Survey, Touch, Twins, Veil, Watcher, inside};
 use crate::run::{Notice, Plan};
 use crate::tree::{Kind, RelPath, Stamp, Tree};
 
@@ -43,6 +44,12 @@ pub struct Workspace {
     pub(super) line: Option<Line>,
     /// What the host has changed and the guest has not been shown.
     pub(super) pending: Batch,
+    pub(super) ignored: IgnoredTrees,
+    pub(super) census: Census,
+    /// Where the guest may have covered files of the host's that have not been read yet.
+    pub(super) unnoted: BTreeSet<RelPath>,
+    /// The files and deletions of the guest's that have been through that list.
+    pub(super) noted: HashSet<RelPath>,
     pub(super) forwarded_sizes: HashMap<RelPath, u64>,
     /// The most disk that forwarded files can take.
     pub(super) users_bytes: Arc<AtomicU64>,
@@ -54,7 +61,9 @@ pub struct Workspace {
     repositories: Vec<Repository>,
     /// The guest's home, if it is its own, once it is mounted.
     home: Option<Tree>,
-    write: WriteMode,
+    pub(super) write: WriteMode,
+    /// Under `--write apply`, changes that have reached the draft ahead of their command's end.
+    pub(super) unapplied: Vec<ChangedPath>,
     /// The generation of the draft that is mounted.
     mounted: Option<PathBuf>,
     phase: Phase,
@@ -82,6 +91,10 @@ impl Workspace {
             layer: Some(layer),
             line: None,
             pending: Batch::default(),
+            ignored: IgnoredTrees::default(),
+            census: Census::default(),
+            unnoted: [RelPath::root()].into(),
+            noted: HashSet::new(),
             forwarded_sizes: HashMap::new(),
             users_bytes: Arc::default(),
             direct: None,
@@ -90,6 +103,7 @@ impl Workspace {
             repositories: plan.view.repositories.clone(),
             home: None,
             write: plan.policy.write,
+            unapplied: Vec::new(),
             mounted: None,
             phase: Phase::Unseen,
         })
@@ -151,14 +165,16 @@ impl Workspace {
             .try_for_each(|path| self.twins.remove(&path))?;
         if rereads_git || batch.changes_rules() {
             self.survey.classifier.forget();
-            self.walk(&RelPath::root())?;
+            self.take_census(&RelPath::root())?;
         } else {
-            batch.paths.keys().try_for_each(|path| self.walk(path).map(drop))?;
+            batch.paths.keys().try_for_each(|path| self.take_census(path))?;
             let parents: BTreeSet<_> =
                 batch.paths.keys().filter_map(RelPath::parent).filter(|parent| self.twins.has(parent)).collect();
             let stamped =
                 |parent| Some((self.survey.tree.stamp(&parent).ok()??, parent)).map(|(stamp, parent)| (parent, stamp));
-            self.mirror(&parents.into_iter().filter_map(stamped).collect::<Vec<_>>())?;
+            let parents: Vec<_> = parents.into_iter().filter_map(stamped).collect();
+            let masks = self.expected_secrets(&parents)?;
+            self.twins.mirror(&parents, &masks)?;
         }
         if rereads_git || hidden_before != self.survey.hidden {
             self.read_git()?;
@@ -176,25 +192,29 @@ impl Workspace {
         Ok(())
     }
 
-    /// Surveys and watches `top`. Once the run has begun, also lists what the guest may see there.
-    pub(super) fn walk(&mut self, top: &RelPath) -> Result<Vec<RelPath>> {
-        let (watcher, is_begun, mut visible) = (&mut self.watcher, self.phase == Phase::Begun, Vec::new());
-        let mut folders = Vec::new();
+    fn take_census(&mut self, top: &RelPath) -> Result<()> {
+        self.walk(top).map(|found| self.census.replace(top, found))
+    }
+
+    /// Surveys and watches `top`, and lists what the guest may see there outside ignored folders.
+    pub(super) fn walk(&mut self, top: &RelPath) -> Result<Vec<(RelPath, Stamp)>> {
+        let (watcher, mut found, mut folders) = (&mut self.watcher, Vec::new(), Vec::new());
         self.survey.walk(top, &mut |path, stamp| {
             if stamp.kind == Kind::Dir {
                 watcher.watch(path);
                 folders.push((path.clone(), *stamp));
             }
-            visible.extend(is_begun.then(|| path.clone()));
+            found.push((path.clone(), *stamp));
         })?;
-        self.mirror(&folders)?;
-        Ok(visible)
+        let masks = self.expected_secrets(&folders)?;
+        folders.extend(top.entries_in(&self.survey.ignored).map(|(path, stamp)| (path.clone(), *stamp)));
+        self.twins.mirror(&folders, &masks)?;
+        Ok(found)
     }
 
-    fn mirror(&mut self, folders: &[(RelPath, Stamp)]) -> Result<()> {
-        let masks =
-            folders.iter().map(|(folder, _)| self.survey.expected_secrets(folder)).collect::<Result<Vec<_>>>()?;
-        Ok(self.twins.mirror(folders, &masks.concat())?)
+    fn expected_secrets(&mut self, folders: &[(RelPath, Stamp)]) -> Result<Vec<RelPath>> {
+        let masks = folders.iter().map(|(folder, _)| self.survey.expected_secrets(folder));
+        Ok(masks.collect::<Result<Vec<_>>>()?.concat())
     }
 
     /// Returns the view that the new one replaces.
@@ -219,13 +239,14 @@ impl Workspace {
         Ok(self.mounted.as_ref().is_none_or(|mounted| *mounted == below))
     }
 
-    pub(super) fn mention(&mut self, Reconciled { conflicts, dropped_units }: Reconciled) {
+    pub(super) fn mention(&mut self, set_aside: Reconciled) {
+        let Reconciled { conflicts, dropped_units } = set_aside.each_once();
         self.notices.extend((!conflicts.is_empty()).then_some(Notice::SetAside(conflicts)));
         self.notices.extend((!dropped_units.is_empty()).then_some(Notice::Dropped(dropped_units)));
     }
 
     /// Has the draft's git files give way to whatever the host has done since they were written.
-    fn rebase_guest_git(&self) -> Result<()> {
+    pub(super) fn rebase_guest_git(&self) -> Result<()> {
         let (note, current) = (RelPath::new(BASE_NOTE)?, serde_json::to_vec(&self.git.state)?);
         let read_note = |draft: &Tree| draft.read(&note, 1 << 30).ok();
         if self.git.is_empty() || read_note(&self.draft.peek()?).is_some_and(|noted| noted == current) {
@@ -260,9 +281,10 @@ impl Workspace {
 
     pub fn checkpoint(&mut self) -> Result<Changes> {
         self.forward_pending()?;
-        self.twins.ghosts.iter().try_for_each(|ghost| self.upper.remove(ghost))?;
         self.note_git_base()?;
-        self.layer().checkpoint()
+        let mut changes = self.layer().checkpoint()?;
+        self.unapplied.drain(..).for_each(|earlier| changes.add(earlier));
+        Ok(changes)
     }
 
     /// Call it once the guest can write no more.
@@ -274,7 +296,7 @@ impl Workspace {
             "cannot add the run's changes to the draft",
             "they are kept, and `sandbox status` tries again; if the checkout was moved, move it back first",
         ))?;
-        direct.into_iter().flatten().for_each(|written| changes.add(written));
+        direct.into_iter().flatten().chain(self.unapplied.drain(..)).for_each(|written| changes.add(written));
         Ok(changes)
     }
 }

@@ -1,7 +1,8 @@
 //! The user and a long-lived sandbox take turns at one checkout.
 
 use super::host_edits::TREE;
-use crate::support::{Finish, Live, World, eventually};
+use super::named::Named;
+use crate::support::{Finish, Live, World, eventually, is_root};
 
 fn in_dev(world: &World, script: &str) -> String {
     world.sandbox(["exec", "dev", "--", "sh", "-ec", script]).done().ok()
@@ -119,4 +120,73 @@ fn the_guest_can_delete_again_what_the_user_has_restored() {
     }
     world.sandbox(["stop", "dev"]).done().ok();
     assert_eq!(world.sandbox(["status"]).done().ok(), "");
+}
+
+#[test]
+fn a_touch_a_save_of_the_same_text_and_a_chmod_are_no_conflict() {
+    let world = World::new();
+    let dev = Named::start(&world, &[]);
+    dev.exec("echo guest >>README.md; rm -r src").ok();
+    for edit in ["touch README.md src/lib.txt", "cp README.md new; mv new README.md", "chmod 755 README.md"] {
+        world.host(edit).ok();
+        assert_eq!(dev.exec("ls; cat README.md").ok(), "README.md\nhello\nguest\n", "after {edit}");
+    }
+    dev.exec("test -x README.md").ok();
+    drop(dev);
+    world.host("chmod 700 README.md").ok();
+    world.sandbox(["apply"]).done().ok();
+    assert_eq!(world.host("ls; stat -c %a README.md; cat README.md").ok(), "README.md\n700\nhello\nguest\n");
+}
+
+#[test]
+fn a_conflict_is_told_once_and_merges_from_the_text_that_the_guest_saw() {
+    let world = World::new();
+    let dev = Named::start(&world, &[]);
+    world.host("echo four >>src/lib.txt").ok();
+    dev.exec("sed -i s/one/guest/ src/lib.txt").ok();
+    world.host("sed -i /four/d src/lib.txt").ok();
+    let told = dev.exec("true").stderr + &world.sandbox(["stop", "dev"]).done().stderr;
+    assert_eq!(told.matches("changed on both sides").count(), 1, "{told}");
+    world.sandbox(["apply", "--merge"]).done().ok();
+    assert_eq!(world.read("src/lib.txt"), "guest\ntwo\nthree\n");
+}
+
+#[test]
+fn edits_whose_events_the_kernel_drops_reach_the_guest_and_spare_its_work() {
+    let world = World::new();
+    world.host("mkdir old; echo old >old/file; touch one two").ok();
+    let dev = Named::start(&world, &[]);
+    dev.exec(&format!("echo guest >>README.md; echo new >src/new; {TREE}")).ok();
+    let queue = std::fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap();
+    let flood = format!("import os\nfor _ in range({}): os.utime('one'); os.utime('two')", queue.trim());
+    // The keeper waits for the draft's lock at the touch, and reads no events meanwhile.
+    let edits = "touch README.md; python3 -c \"$0\"; rm src/lib.txt; mv old moved; echo user >one";
+    world.host(&format!("flock ~/.local/state/sandbox/drafts/* sh -ec '{edits}' \"{flood}\"")).ok();
+    let view = dev.exec(TREE).ok();
+    assert_eq!(world.sandbox(["status"]).done().ok(), "M  README.md\nA  src/new\n");
+    world.sandbox(["apply"]).done().ok();
+    assert_eq!(world.host(TREE).ok(), view);
+}
+
+#[test]
+fn an_edit_that_a_full_disk_cuts_short_is_never_the_guests_change() {
+    // The disk has room for the copy on its way, and not for the guest's.
+    let script = "mkdir -p ~/.local/state; mount -t tmpfs -o size=64m small ~/.local/state
+        sandbox start dev; trap 'sandbox stop dev || true' EXIT; sandbox exec dev -- cat README.md
+        truncate -s 40M README.md; sandbox exec dev -- sh -c 'test -e README.md' || echo absent; sandbox status";
+    let flags = if is_root() { "-m" } else { "-rm" };
+    assert_eq!(World::new().command("unshare").args([flags, "sh", "-ec", script]).done().ok(), "hello\nabsent\n");
+}
+
+#[test]
+fn the_guests_new_files_outlast_a_folder_that_the_user_removes() {
+    let world = World::new();
+    world.host("echo canary >src/.env").ok();
+    let mut shell = Live::shell(&world, &[]);
+    shell.ask("echo new >src/new; echo own >src/.env; chmod 555 .");
+    world.host("mv src gone").ok();
+    eventually("the removal", || shell.ask("ls -A gone src") == "gone:\nlib.txt\n\nsrc:\n.env\nnew");
+    shell.ask("chmod 755 .");
+    assert_eq!(shell.end(), 0);
+    assert_eq!(world.sandbox(["status"]).done().ok(), "A  src/.env\nA  src/new\n");
 }

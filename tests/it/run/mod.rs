@@ -2,9 +2,11 @@
 
 mod both_sides;
 mod bundle;
+mod following;
 mod git;
 mod host_edits;
 mod isolation;
+mod model;
 mod named;
 mod process;
 mod spare;

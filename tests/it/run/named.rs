@@ -2,15 +2,15 @@
 
 use crate::support::{Done, Finish, Live, World, as_each_user, eventually};
 
-struct Named<'a>(&'a World);
+pub struct Named<'a>(&'a World);
 
 impl<'a> Named<'a> {
-    fn start(world: &'a World, flags: &[&str]) -> Self {
+    pub fn start(world: &'a World, flags: &[&str]) -> Self {
         world.sandbox(["start", "dev"]).args(flags).done().ok();
         Self(world)
     }
 
-    fn exec(&self, script: &str) -> Done {
+    pub fn exec(&self, script: &str) -> Done {
         self.0.sandbox(["exec", "dev", "--", "sh", "-ec", script]).done()
     }
 }

@@ -1,0 +1,200 @@
+//! What a running guest has missed of the draft: the work of other runs, and what has left it.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use anyhow::{Context, Result};
+
+use super::run_log::{Left, RunLog};
+use super::store::Store;
+use super::units::SCAN_BUDGET;
+use super::{Draft, Layer, Session, now, stack};
+use crate::tree::{Kind, RelPath, Stamp};
+
+/// Changes whenever the draft does.
+pub type Edition = (String, Option<Stamp>);
+
+#[derive(Clone, Copy)]
+pub enum Missed {
+    /// The draft has this entry.
+    Entry(Stamp),
+    /// The draft no longer has the guest's version.
+    Dropped,
+    /// The draft's part of this ignored tree is not the guest's.
+    Tree,
+}
+
+impl Draft {
+    pub(super) fn edition(&self) -> Result<Edition> {
+        let generation = self.current()?;
+        let ledger = Stamp::of(&self.generation(&generation).join("ledger.json"));
+        Ok((generation, ledger))
+    }
+}
+
+impl Layer {
+    pub fn has_draft_changed(&self) -> Result<bool> {
+        Ok(self.draft.edition()? != self.edition)
+    }
+
+    /// Where the draft differs from what the guest has had from it or given to it. The draft stays
+    /// locked until [`Layer::end_user_edits`].
+    pub fn missed(&mut self) -> Result<BTreeMap<RelPath, Missed>> {
+        self.hold_draft()?;
+        self.edition = self.draft.edition()?;
+        let mut session = self.session.take().context("the draft is not locked")?;
+        let (seen, drafted) = (session.seen_by(&self.run)?, Store::ours(&session.dir().join("tree"))?);
+        let mut paths = BTreeMap::new();
+        for layer in seen.iter().chain([&drafted]) {
+            stack::walk(layer, &RelPath::root(), &mut |path, kind| {
+                let is_git = path.names().next() == Some(b".git");
+                let is_dir = kind == Kind::Dir || kind == Kind::Whiteout && self.host.is_dir(path)?;
+                let is_tree = is_dir && !is_git && session.is_output(path, true)?;
+                *paths.entry(path.clone()).or_insert(false) |= is_tree;
+                Ok(!is_tree)
+            })?;
+        }
+        let mut missed = BTreeMap::new();
+        for (path, is_tree) in paths {
+            let found = if is_tree {
+                (!self.has_seen_tree(&session, &seen, &path)?).then_some(Missed::Tree)
+            } else {
+                self.missed_at(&session, &seen, &path)?
+            };
+            missed.extend(found.map(|found| (path, found)));
+        }
+        self.session = Some(session);
+        Ok(missed)
+    }
+
+    fn missed_at(&self, session: &Session, seen: &[Store], path: &RelPath) -> Result<Option<Missed>> {
+        let (saw, version) = (self.run.saw(seen, path)?, self.version(path)?);
+        if let Some(drafted) = session.tree.stamp(path)?.filter(|_| !session.ledger.is_echo(path)) {
+            let is_seen = match (drafted.kind, saw) {
+                (Kind::Special, _) => true,
+                (Kind::Dir, _) => version.map_or(self.host.is_dir(path)?, |own| own.kind == Kind::Dir),
+                (Kind::Whiteout, _) => version.is_some_and(|own| own.kind == Kind::Whiteout),
+                (_, Some((layer, saw))) => saw.ino == drafted.ino || layer.same(path, &session.tree, path)?,
+                (_, None) => false,
+            };
+            return Ok((!is_seen).then_some(Missed::Entry(drafted)));
+        }
+        let (Some((layer, saw)), Some(own)) = (saw, version.filter(|own| own.is_guests)) else { return Ok(None) };
+        let is_as_host = match saw.kind {
+            _ if saw.kind != own.kind || stack::covers(&session.tree, &path.parent().unwrap_or_default())? => true,
+            Kind::Special => true,
+            Kind::Dir => self.host.is_dir(path)? || path.names().next() == Some(b".git"),
+            Kind::Whiteout => self.host.stamp(path)?.is_none() || self.run.begun.hidden.contains(path),
+            _ => layer.same(path, &self.host, path)?,
+        };
+        Ok((!is_as_host).then_some(Missed::Dropped))
+    }
+
+    /// Goes by the top of the tree, where package managers and builds write.
+    fn has_seen_tree(&self, session: &Session, seen: &[Store], top: &RelPath) -> Result<bool> {
+        let saw = self.run.saw(seen, top)?.map(|(_, saw)| saw.kind);
+        match (session.tree.kind(top)?, saw) {
+            (Some(Kind::Dir), Some(Kind::Dir)) => {}
+            (None, Some(Kind::Whiteout)) => return Ok(self.host.stamp(top)?.is_none()),
+            (None, Some(_)) => return Ok(self.version(top)?.is_none_or(|own| own.kind == Kind::Whiteout)),
+            (drafted, saw) => return Ok(drafted == saw),
+        }
+        let mut entries = VecDeque::from(session.tree.list(top)?);
+        for _ in 0..SCAN_BUDGET {
+            let Some((path, kind)) = entries.pop_front() else { break };
+            let (drafted, saw) = (session.tree.stamp(&path)?, self.run.saw(seen, &path)?.map(|(_, saw)| saw));
+            let identity =
+                |stamp: Stamp| (stamp.kind, matches!(stamp.kind, Kind::File | Kind::Link).then_some(stamp.ino));
+            if drafted.map(identity) != saw.map(identity) && (kind != Kind::Whiteout || saw.is_some()) {
+                return Ok(false);
+            }
+            if kind == Kind::Dir {
+                entries.extend(session.tree.list(&path)?);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether the guest has a file or a deletion at `path` that is not in the draft yet.
+    pub fn has_undelivered(&self, path: &RelPath) -> Result<bool> {
+        let Some(own) = self.version(path)?.filter(|own| own.is_guests && own.is_in_upper) else { return Ok(false) };
+        let Some(delivered) = self.run.delivered()? else { return Ok(true) };
+        Ok(match own.kind {
+            Kind::Dir | Kind::Special => false,
+            Kind::Whiteout => delivered.kind(path)?.is_some_and(|kind| kind != Kind::Whiteout),
+            _ => !self.upper.same(path, &delivered, path)?,
+        })
+    }
+
+    /// The guest now has the draft's `entry`, as if it had delivered that itself.
+    pub fn note_followed(&mut self, path: &RelPath, entry: Stamp) -> Result<()> {
+        let (session, delivered) =
+            (self.session.as_ref().context("the draft is not locked")?, self.run.begin_delivering()?);
+        delivered.create_parents(path, &session.tree)?;
+        if entry.kind != Kind::Dir || !delivered.is_dir(path)? {
+            delivered.remove(path)?;
+            match entry.kind {
+                Kind::Dir => delivered.create_dir(path, entry.mode)?,
+                _ => session.tree.link(path, &delivered, path)?,
+            }
+        }
+        let is_unseen = path.lineage().any(|step| self.run.begun.hidden.contains(&step) || step.name() == b".git");
+        self.note_kept(path, self.host.stamp(path)?.filter(|_| !is_unseen))
+    }
+
+    /// Whether a folder above `top` hides the host's, or reached the guest as a copy.
+    pub fn is_cut_off(&self, top: &RelPath) -> Result<bool> {
+        let parent = top.parent().unwrap_or_default();
+        let is_copy = |step| self.run.edits.get(&step).is_some_and(|edit| edit.left == Left::Folder);
+        Ok(parent.lineage().any(is_copy)
+            || stack::covers(&self.upper, &parent)?
+            || stack::covers(&self.generation, &parent)?)
+    }
+
+    /// The files that the guest has written over the host's within `top`.
+    pub fn overwritten(&self, top: &RelPath) -> Result<Vec<RelPath>> {
+        let mut found = Vec::new();
+        stack::walk(&self.upper, top, &mut |path, kind| {
+            let is_shared = self.host.kind(path)? == Some(kind);
+            found.extend((is_shared && kind != Kind::Dir).then(|| path.clone()));
+            Ok(is_shared)
+        })?;
+        Ok(found)
+    }
+
+    /// Gives the guest's layers, which have nothing at `top`, the part of that ignored tree that the draft has now.
+    pub fn renew_tree(&mut self, top: &RelPath) -> Result<()> {
+        self.hold_draft()?;
+        self.forget_delivered(top, false)?;
+        self.record(top, None, Left::Renewed(now()))?;
+        // The overlay looks into the generation only through the folders that it has found there.
+        let is_drafted = self.session.as_ref().map_or(Ok(None), |session| session.tree.stamp(top))?.is_some();
+        let can_link = is_drafted
+            && self.generation.is_dir(&top.parent().unwrap_or_default())?
+            && self.claim_generation()?.is_some();
+        let Some(session) = self.session.as_ref().filter(|_| is_drafted) else { return Ok(()) };
+        if can_link {
+            self.generation.remove(top)?;
+            return stack::link_entry(&session.tree, top, &self.generation, top);
+        }
+        let delivered = self.run.begin_delivering()?;
+        delivered.create_parents(top, &session.tree)?;
+        stack::link_entry(&session.tree, top, &delivered, top)?;
+        stack::copy_entry(&session.tree, top, &self.upper)
+    }
+
+    /// Lets the draft give way to the host, and keeps it locked until [`Layer::end_user_edits`].
+    pub fn reconcile(&mut self) -> Result<()> {
+        self.hold_draft()?;
+        self.session.as_mut().map(Session::reconcile).transpose().map(drop)
+    }
+}
+
+impl RunLog {
+    /// The guest saw all that the host had then in the ignored tree at `top`.
+    pub fn saw_tree_at(&self, top: &RelPath) -> i64 {
+        match self.edits.get(top).map(|edit| &edit.left) {
+            Some(Left::Renewed(time)) => *time,
+            _ => self.begun.start,
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! The host's entries as the guest has been told of them, by which a change is known without its event.
+
+use std::collections::BTreeMap;
+
+use crate::tree::{RelPath, Stamp};
+
+#[derive(Default)]
+pub struct Census {
+    entries: BTreeMap<RelPath, Stamp>,
+    /// Most runs never ask, so walks are sorted in only when one does.
+    walks: Vec<(RelPath, Vec<(RelPath, Stamp)>)>,
+}
+
+impl Census {
+    /// `found` is all that there is at and beneath `top`.
+    pub fn replace(&mut self, top: &RelPath, found: Vec<(RelPath, Stamp)>) {
+        if top.is_root() {
+            *self = Self::default();
+        }
+        self.walks.push((top.clone(), found));
+    }
+
+    pub fn entries(&mut self) -> &mut BTreeMap<RelPath, Stamp> {
+        for (top, found) in self.walks.drain(..) {
+            let gone: Vec<_> = top.entries_in(&self.entries).map(|(path, _)| path.clone()).collect();
+            gone.iter().for_each(|path| _ = self.entries.remove(path));
+            self.entries.extend(found);
+        }
+        &mut self.entries
+    }
+}

@@ -1,0 +1,100 @@
+//! Each command in a long-lived sandbox sees what a new run would: ignored folders, and the draft of other runs.
+
+use super::host_edits::TREE;
+use super::named::Named;
+use crate::support::{Finish, Live, World, as_each_user};
+
+const INSTALL: &str = "mkdir -p node_modules/left/lib node_modules/right; cd node_modules; \
+    for file in .lock left/lib/index right/index; do echo old >$file; done; cd ..";
+
+#[test]
+fn a_command_sees_what_the_host_has_done_in_an_ignored_folder() {
+    as_each_user(|world| {
+        let dev = Named::start(world, &[]);
+        let edits = [
+            "true",
+            INSTALL,
+            "echo longer than it was >node_modules/left/lib/index",
+            "cd node_modules; mkdir new; echo new >new/index; rm -r right; echo new >tmp; mv tmp left/lib/index; cd ..",
+            &format!("rm -r node_modules; {INSTALL}"),
+            "rm -r node_modules",
+            INSTALL,
+            "mkdir src/build; echo built >src/build/out",
+            "echo again >>src/build/out",
+        ];
+        for edit in edits {
+            let expected = world.host(&format!("{edit}; {TREE}")).ok();
+            let seen = dev.exec(&format!("test -e node_modules/new || test -e src/build || true; {TREE}"));
+            assert_eq!((seen.stdout, seen.stderr), (expected, String::new()), "after {edit}");
+        }
+        world.host("echo canary >src/build/.env").ok();
+        assert_eq!(dev.exec("ls -A src/build").ok(), "out\n");
+        assert_eq!(world.sandbox(["status"]).done().ok(), "");
+    });
+}
+
+#[test]
+fn the_guests_part_of_an_ignored_folder_gives_way_as_it_does_between_runs() {
+    let world = World::new();
+    world.host(INSTALL).ok();
+    world.guest("echo earlier >node_modules/left/earlier").ok();
+    let dev = Named::start(&world, &[]);
+    dev.exec("echo guest >>node_modules/right/index; cat node_modules/left/earlier; mkdir build; echo own >build/own")
+        .ok();
+    let expected =
+        world.host("echo new >node_modules/.lock; mkdir build; echo host >build/host; ls -AR node_modules").ok();
+    assert_eq!(dev.exec("ls -AR node_modules").says("node_modules changed on the host").ok(), expected);
+    assert_eq!(
+        dev.exec("cat node_modules/right/index build/*; echo later >node_modules/later").ok(),
+        "old\nhost\nown\n"
+    );
+    drop(dev);
+    assert_eq!(world.guest("cat node_modules/later build/*").ok(), "later\nhost\nown\n");
+    world.sandbox(["apply", "--overwrite", "node_modules"]).done().ok();
+    assert_eq!(world.read("node_modules/right/index"), "old\nguest\n");
+}
+
+#[test]
+fn a_folder_that_a_process_is_writing_in_is_named_until_it_can_be_renewed() {
+    let world = World::new();
+    world.host("mkdir build").ok();
+    let dev = Named::start(&world, &[]);
+    dev.exec("ls build; exec 3>build/log; sleep 100 >/dev/null 2>&1 & echo $! >/tmp/writer").ok();
+    world.host("echo host >build/host").ok();
+    dev.exec("read id </tmp/writer; kill $id; while test -e /proc/$id/fd/3; do :; done").says("older build").ok();
+    assert_eq!(dev.exec("ls build").ok(), "host\nlog\n");
+}
+
+#[test]
+fn a_command_sees_the_files_packages_and_commits_of_other_runs_until_they_are_discarded() {
+    let world = World::new();
+    world.host(INSTALL).ok();
+    let dev = Named::start(&world, &[]);
+    let look = format!("{TREE}; git log --format=%s; git status --short");
+    let at_first = dev.exec(&look).ok();
+    world
+        .guest("echo other >README.md; git rm -qr src; git commit -qam other; echo new >node_modules/right/index")
+        .ok();
+    world.guest("mkdir build; echo built >build/out").ok();
+    assert_eq!(dev.exec(&look).ok(), world.guest(&look).ok());
+    dev.exec("echo own >>README.md; git commit -qam own").ok();
+    let status = world.sandbox(["status"]).done().ok();
+    assert!(status.contains("2 commits") && !status.contains("conflict"), "{status}");
+    world.sandbox(["discard"]).done().ok();
+    assert_eq!(dev.exec(&look).ok(), at_first);
+    dev.exec("git commit -q --allow-empty -m last").ok();
+    drop(dev);
+    assert_eq!(world.guest("git fsck --no-dangling; git log --format=%s").ok(), "last\nfirst\n");
+}
+
+#[test]
+fn a_secret_stays_hidden_from_a_process_that_holds_the_old_folder_open() {
+    let world = World::new();
+    world.host("mkdir build; echo canary >build/.env; echo plain >build/plain").ok();
+    let dev = Named::start(&world, &[]);
+    let mut shell = Live::start(&mut world.sandbox(["exec", "dev", "--", "sh"]));
+    shell.ask("exec 3<build");
+    world.host("echo new >build/new").ok();
+    assert_eq!(dev.exec("ls -A build").ok(), "new\nplain\n");
+    assert_eq!(shell.ask("cat /dev/fd/3/.env /dev/fd/3/plain 2>/dev/null"), "plain");
+}
