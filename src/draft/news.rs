@@ -53,7 +53,8 @@ impl Layer {
             return Ok(Some(Version { kind: entry.kind, mode: entry.mode, is_in_upper: true, is_guests }));
         }
         // What only the upper layer had leaves no whiteout.
-        let has_vanished = self.run.edits.get(path).is_some_and(|edit| edit.host.is_some())
+        let edit = self.run.edits.get(path);
+        let has_vanished = edit.is_some_and(|edit| edit.host.is_some())
             || self.run.delivered()?.map_or(Ok(None), |delivered| delivered.stamp(path))?.is_some();
         if has_vanished || stack::covers(&self.upper, path)? {
             return Ok(Some(gone(true)));
@@ -62,7 +63,8 @@ impl Layer {
             Some(Stamp { kind, mode, .. }) => {
                 Some(Version { kind, mode, is_in_upper: false, is_guests: !self.run.originals.is_echo(path) })
             }
-            None => stack::covers(&self.generation, path)?.then(|| gone(false)),
+            None if stack::covers(&self.generation, path)? => Some(gone(false)),
+            None => edit.filter(|edit| edit.left == Left::Removal).map(|_| Version { is_guests: false, ..gone(true) }),
         })
     }
 

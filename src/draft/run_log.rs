@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::{LARGEST_BASE, Seen};
 use super::originals::Originals;
 use super::store::{PERMISSIONS, Store, ownerless};
-use super::{read_json, write_json};
+use super::{read_json, stack, write_json};
 use crate::state;
 use crate::tree::{Kind, RelPath, Stamp, Tree};
 
@@ -135,6 +135,9 @@ impl RunLog {
             if let Some(stamp) = layer.stamp(path)? {
                 return Ok(Some((layer, stamp)));
             }
+            if stack::covers(layer, path)? {
+                break;
+            }
         }
         Ok(None)
     }
@@ -157,7 +160,7 @@ impl RunLog {
             gone.iter().for_each(|path| drop(self.edits.remove(path)));
         }
         match edit.left {
-            Left::Own | Left::Folder => false,
+            Left::Own | Left::Folder | Left::Litter => false,
             Left::Renewed(_) => self.replaced.remove(&edit.path),
             _ => self.replaced.insert(edit.path.clone()),
         };

@@ -64,11 +64,13 @@ impl Twins {
         self.tree.list(top)?.iter().try_for_each(|entry| self.tree.remove_all(&top.join(&entry.name)))
     }
 
-    /// Free names beside `path`. Touching a ghost makes the overlay copy it up under its new name.
+    /// Two free names beside `path`, and one at the top: gVisor cannot remove a folder that has a ghost in it.
+    /// Touching a ghost makes the overlay copy it up under its new name.
     pub fn name_ghosts(&mut self, path: &RelPath) -> [RelPath; 3] {
         self.ghosts += 1;
-        ["a", "b", "c"]
-            .map(|end| path.parent().unwrap_or_default().join(format!(".sandbox-ghost-{}{end}", self.ghosts)))
+        let (parent, top) = (path.parent().unwrap_or_default(), RelPath::root());
+        [(&parent, 'a'), (&parent, 'b'), (&top, 'c')]
+            .map(|(folder, end)| folder.join(format!(".sandbox-ghost-{}{end}", self.ghosts)))
     }
 
     /// Moves the ghost at `path` in the overlay `merged` to `away`. What this sandbox's own layers have

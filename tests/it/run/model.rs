@@ -12,6 +12,7 @@ use sandbox::tree::Kind;
 use super::named::Named;
 use crate::support::{Finish, World};
 
+const SEEDS: [u64; 4] = [9, 22, 25, 32];
 const STEPS: usize = 40;
 /// Few names, so that the two sides collide. `m` is a file or a folder.
 const FOLDERS: &[&str] = &["a", "b", "m", "a/b", "a/m", "m/a"];
@@ -280,9 +281,9 @@ fn play(seed: u64) {
 
 #[test]
 fn random_work_on_both_sides_loses_nothing_and_ends_as_the_model_says() {
-    let seeds = std::env::var("MODEL_SEEDS").unwrap_or("20..23".into());
-    let (first, end) = seeds.split_once("..").expect("MODEL_SEEDS is FIRST..END");
-    let seeds = first.parse().unwrap()..end.parse().unwrap();
-    let failed: Vec<u64> = seeds.filter(|&seed| std::panic::catch_unwind(|| play(seed)).is_err()).collect();
+    let range = |text: String| text.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap());
+    let seeds =
+        std::env::var("MODEL_SEEDS").map_or(SEEDS.into(), |text| Vec::from_iter(range(text).expect("FIRST..END")));
+    let failed: Vec<u64> = seeds.into_iter().filter(|&seed| std::panic::catch_unwind(|| play(seed)).is_err()).collect();
     assert_eq!(failed, [0; 0], "these seeds failed");
 }
