@@ -72,5 +72,5 @@ fn a_secret_is_on_record_by_name_alone() {
     assert_eq!(run.args(["--", "sh", "-c", &script, "canary-value"]).env("LOGIN", "canary-value").done().ok(), "hello");
     assert!(log(&world, &[]).contains("Secrets used\n  LOGIN\n"));
     assert!(of_kind(&world, "net").iter().any(|net| net["path"] == "/items" && net["status"] == 200));
-    world.host("grep -rq canary-value ~/.local/state/sandbox").exits(1);
+    assert_eq!(world.host("grep -rl canary-value ~/.local/state/sandbox").stdout, "");
 }

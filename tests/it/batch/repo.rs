@@ -92,7 +92,8 @@ fn the_users_login_clones_and_pushes_but_never_enters_the_guest_or_a_record() {
     let done = run(&format!("me:{TOKEN}@")).exits(0);
     assert!(done.stdout.contains(&format!("remote.origin.url=http://{HOST}/owner/a")), "{done:?}");
     assert!(!format!("{done:?}").contains(TOKEN));
-    world.host(&format!("git -C ../repos/a show work:new; ! grep -r {TOKEN} ../report ~/.local/state ~/.cache")).ok();
+    world.host("git -C ../repos/a show work:new").ok();
+    assert_eq!(world.host(&format!("grep -rl {TOKEN} ../report ~/.local/state ~/.cache")).stdout, "");
 }
 
 #[test]
