@@ -8,7 +8,7 @@ mod conceal;
 #[path = "../../src/audit/points.rs"]
 mod points;
 
-use points::{Decoder, Point};
+use points::{Decoder, Loading, Point};
 
 /// What `conceal` needs of its sibling.
 mod event {
@@ -21,7 +21,8 @@ const SENTRY_EXEC: u8 = 3;
 const SECRET: &str = "\u{2603}canary\u{2603}";
 
 libfuzzer_sys::fuzz_target!(|messages: Vec<(u8, &[u8])>| {
-    let (mut decoder, mut concealer) = (Decoder::default(), conceal::Concealer::default());
+    let loading = [Loading::InTheCall, Loading::AfterTheCall][messages.len() % 2];
+    let (mut decoder, mut concealer) = (Decoder::new(loading), conceal::Concealer::default());
     concealer.add(b"NAME", SECRET.as_bytes());
     for (kind, body) in messages {
         decoder.decode(body, &mut drop);

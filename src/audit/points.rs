@@ -24,15 +24,29 @@ const SENTRY_EXIT: u16 = 4;
 const RAW_SYSCALL: u16 = 6;
 const SYSCALL_EXEC: u16 = 11;
 
+/// When gVisor loads the program of an exec.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Loading {
+    /// So the system call's result says whether it ran.
+    #[default]
+    InTheCall,
+    /// The call reports success either way, and a failure is told only by the lack of the exec's own message.
+    /// A third message, with the same kinds of text, shows whether that one could have been sent.
+    AfterTheCall,
+}
+
 /// What `runsc --pod-init-config` takes.
-pub fn session(endpoint: &str) -> Value {
+pub fn session(endpoint: &str, loading: Loading) -> Value {
     let named = ["sentry/clone", "sentry/exit_notify_parent", "syscall/execve/exit", "syscall/execveat/exit"];
     let named = named.iter().map(|name| json!({ "name": name, "context_fields": ["group_id"] }));
     let raw = FORKS.iter().chain(EXECS).map(|number| json!({ "name": format!("syscall/sysno/{number}/exit") }));
     let exec = json!({ "name": "sentry/execve", "context_fields": ["group_id", "cwd"] });
+    let probes = ["syscall/execve/enter", "syscall/execveat/enter"].iter().filter(|_| loading == Loading::AfterTheCall);
+    let probes =
+        probes.map(|name| json!({ "name": name, "context_fields": ["group_id", "cwd"], "optional_fields": ["envv"] }));
     json!({ "trace_session": {
         "name": "Default",
-        "points": named.chain(raw).chain([exec]).collect::<Vec<_>>(),
+        "points": named.chain(raw).chain([exec]).chain(probes).collect::<Vec<_>>(),
         // With a full socket the guest waits up to a second before an event is given up.
         "sinks": [{ "name": "remote", "config": { "endpoint": endpoint, "retries": 110 } }],
     }})
@@ -87,12 +101,14 @@ struct RawSyscall {
     number: i64,
 }
 
+/// Its environment is never decoded either.
 #[derive(Message)]
 struct SyscallExec {
     #[prost(message, required, tag = "1")]
     context: Context,
-    #[prost(message, required, tag = "2")]
-    exit: Return,
+    /// `None` on entering the call.
+    #[prost(message, optional, tag = "2")]
+    exit: Option<Return>,
     #[prost(bytes, tag = "6")]
     path: Vec<u8>,
     #[prost(bytes, repeated, tag = "7")]
@@ -126,12 +142,13 @@ pub enum Point {
 struct Process {
     /// As in [`super::Exec::parent`], for the next program that it executes.
     parent: i32,
-    /// Its exec is on record, and the system call has yet to return.
+    /// Its exec is on record, or will be if it succeeds, and the system call has yet to return.
     is_executing: bool,
 }
 
 #[derive(Default)]
 pub struct Decoder {
+    loading: Loading,
     /// Bounded by the guest's range of ids.
     processes: HashMap<i32, Process>,
     tasks_made: u64,
@@ -141,6 +158,10 @@ pub struct Decoder {
 }
 
 impl Decoder {
+    pub fn new(loading: Loading) -> Self {
+        Self { loading, ..Self::default() }
+    }
+
     pub fn decode(&mut self, message: &[u8], emit: &mut impl FnMut(Point)) {
         let mut read = || {
             let &[a, b, c, d, e, f, g, h] = message.first_chunk()?;
@@ -172,12 +193,18 @@ impl Decoder {
             }
             SENTRY_EXEC => {
                 let SentryExec { context, path, argv } = Message::decode(body)?;
-                Some(self.exec(context.pid, path, argv, Some(context.cwd)))
+                let is_in_call = self.loading == Loading::InTheCall;
+                self.execs_accounted += u64::from(is_in_call);
+                Some(self.exec(context.pid, is_in_call, path, argv, Some(context.cwd)))
             }
             SYSCALL_EXEC => {
                 let SyscallExec { context, exit, path, argv } = Message::decode(body)?;
-                let is_on_record = std::mem::take(&mut self.processes.entry(context.pid).or_default().is_executing);
-                (exit.errno == 0 && !is_on_record).then(|| self.exec(context.pid, path, argv, None))
+                let process = self.processes.entry(context.pid).or_default();
+                let is_on_record = std::mem::replace(&mut process.is_executing, exit.is_none());
+                let has_succeeded = exit.is_some_and(|exit| exit.errno == 0);
+                let is_news = has_succeeded && !is_on_record;
+                self.execs_accounted += u64::from(is_news || has_succeeded && self.loading == Loading::AfterTheCall);
+                is_news.then(|| self.exec(context.pid, false, path, argv, None))
             }
             RAW_SYSCALL => {
                 let RawSyscall { exit, number } = Message::decode(body)?;
@@ -197,9 +224,8 @@ impl Decoder {
         })
     }
 
-    fn exec(&mut self, pid: i32, path: Vec<u8>, argv: Vec<Vec<u8>>, cwd: Option<Vec<u8>>) -> Point {
-        self.execs_accounted += 1;
-        let before = self.processes.insert(pid, Process { parent: pid, is_executing: cwd.is_some() });
+    fn exec(&mut self, pid: i32, is_executing: bool, path: Vec<u8>, argv: Vec<Vec<u8>>, cwd: Option<Vec<u8>>) -> Point {
+        let before = self.processes.insert(pid, Process { parent: pid, is_executing });
         Point::Exec { pid, parent: before.map_or(0, |process| process.parent), path, argv, cwd }
     }
 

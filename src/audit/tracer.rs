@@ -13,7 +13,8 @@ use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, MsgFlags, SockFlag, SockType, UnixAddr};
 
-use super::points::{self, Decoder, HANDSHAKE, Point};
+use super::points::{self, Decoder, HANDSHAKE, Loading, Point};
+use crate::runsc::Version;
 use crate::sys;
 
 const SOCKET: &str = "trace.sock";
@@ -45,16 +46,17 @@ struct Reader {
 
 impl Tracer {
     /// `folder` is private, out of the guest's sight, and runsc's working folder: a socket's path must be short.
-    pub fn listen(folder: &Path) -> Result<Self> {
+    pub fn listen(folder: &Path, runsc: &Version) -> Result<Self> {
         let (address, config) = (folder.join(SOCKET), folder.join("trace.json"));
-        let reader = Reader { buffer: vec![0; LARGEST_MESSAGE], decoder: Decoder::default(), sink: Box::new(drop) };
+        let loading = if runsc.loads_after_the_call() { Loading::AfterTheCall } else { Loading::InTheCall };
+        let reader = Reader { buffer: vec![0; LARGEST_MESSAGE], decoder: Decoder::new(loading), sink: Box::new(drop) };
         let shared = Arc::new(Shared { socket: OnceLock::new(), reader: Mutex::new(reader) });
         let start = || -> Result<()> {
             let listener = socket::socket(AddressFamily::Unix, SockType::SeqPacket, SockFlag::SOCK_CLOEXEC, None)?;
             let folder = fs::File::open(folder)?;
             socket::bind(listener.as_raw_fd(), &UnixAddr::new(&sys::fd_path(&folder).join(SOCKET))?)?;
             socket::listen(&listener, Backlog::new(1)?)?;
-            fs::write(&config, points::session(SOCKET).to_string())?;
+            fs::write(&config, points::session(SOCKET, loading).to_string())?;
             let shared = shared.clone();
             // If the handshake fails, so does runsc, and nothing runs.
             std::thread::Builder::new().spawn(move || shared.serve(listener.into()))?;

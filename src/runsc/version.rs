@@ -33,6 +33,11 @@ impl Version {
         self.released >= FLOOR
     }
 
+    /// Whether an exec's system call ends before gVisor has tried to load the program.
+    pub fn loads_after_the_call(&self) -> bool {
+        self.released >= date(2025, 8, 12)
+    }
+
     pub fn age_in_days(&self) -> i64 {
         let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
         today.duration_since(self.released).as_hours().max(0) / 24

@@ -48,7 +48,7 @@ impl<'a> Sandbox<'a> {
         let stage = stage.canonicalize()?;
         // Relative paths keep the sockets there within the length that the kernel allows.
         std::env::set_current_dir(&stage)?;
-        let tracer = Tracer::listen(".".as_ref())?;
+        let tracer = Tracer::listen(".".as_ref(), &plan.runsc.version)?;
         let mut guest = start_runsc(plan, &stage, cage, &tracer)?;
         let image = plan.image.as_ref().map(Image::hold).transpose()?;
         let mut workspace = plan.checkout().map(|checkout| Workspace::open(plan, checkout, &stage)).transpose()?;

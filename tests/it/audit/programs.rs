@@ -84,6 +84,15 @@ fn text_that_gvisor_cannot_send_does_not_hide_a_program() {
 }
 
 #[test]
+fn the_places_where_a_program_was_not_found_are_not_on_record() {
+    let world = World::new();
+    world.guest("PATH=/none:/neither:/usr/bin /usr/bin/env true; /usr/bin/env /missing || :").ok();
+    let names: Vec<_> = of_kind(&world, "exec").iter().map(|exec| exec["argv"][0].clone()).collect();
+    assert_eq!(names, ["sh", "/usr/bin/env", "true", "/usr/bin/env"]);
+    assert!(of_kind(&world, "lost").is_empty());
+}
+
+#[test]
 fn an_environment_too_large_to_send_does_not_hide_a_program() {
     let world = World::new();
     world.guest("v=$(printf %0100000d 0); A=$v B=$v C=$v D=$v /bin/echo seen").ok();

@@ -72,7 +72,7 @@ impl Mirror {
     /// The binary, for a user who has no runsc yet and gets it from here.
     pub fn sandbox(&self, world: &World, args: &[&str]) -> Command {
         let mut command = world.sandbox(args);
-        command.env("XDG_DATA_HOME", world.home.join("fresh"));
+        command.env("XDG_DATA_HOME", world.home.join("fresh")).env("PATH", "/usr/local/bin:/usr/bin:/bin");
         command.env("SANDBOX_RUNSC_MIRROR", format!("http://{}/", self.server.address));
         command
     }

@@ -51,6 +51,12 @@ static INSTALLED: LazyLock<PathBuf> = LazyLock::new(|| {
         Command::new("chmod").args(["-R", "a+rX"]).arg(&base).done().ok();
         fs::write(base.join("ready"), "").unwrap();
     }
+    // A newer runsc on `PATH` wins over the one that was set up.
+    let other = base.join("bin/runsc");
+    fs::remove_file(&other).ok();
+    if let Some(runsc) = std::env::var_os("TEST_RUNSC") {
+        std::os::unix::fs::symlink(runsc, other).unwrap();
+    }
     base
 });
 
