@@ -23,7 +23,7 @@ const SHAPES: [(&str, &str, &str); 9] = [
     (
         "deep",
         ":",
-        "for top in $(seq 10); do p=$top; for _ in $(seq 180); do p=$p/d; mkdir -p $p; echo > $p/f; done; done",
+        r#"mkdir -p $(seq -f %g$(printf /d%.0s $(seq 180)) 10); find * -type d | awk '{ print > $0 "/f"; close($0 "/f") }'"#,
     ),
     ("crlf", "echo '* text=auto' > .gitattributes", r"END='\r' files 10"),
     ("shuffled", "seq 290000 > text", "shuf -o text text"),
