@@ -117,7 +117,8 @@ impl Layer {
             let is_replaced = version.kind != Kind::Dir && was.is_some_and(|was| was.kind == Kind::Dir);
             return Ok(if is_replaced { Verdict::Keep } else { Verdict::Show });
         }
-        Ok(match self.run.originals.get(path).filter(|seen| seen.has_content_of(path, &self.host, now)) {
+        let original = was.and(self.run.originals.get(path));
+        Ok(match original.filter(|seen| seen.has_content_of(path, &self.host, now)) {
             Some(seen) if seen.stamp.mode == now.mode => Verdict::Keep,
             Some(seen) if version.kind == Kind::File => {
                 Verdict::Chmod(merge_modes(seen.stamp.mode, now.mode, version.mode))

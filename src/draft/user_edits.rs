@@ -171,11 +171,8 @@ impl Session {
             Kind::Dir if self.is_output(path, true)? => return self.shelve_copy(run, path),
             Kind::Dir | Kind::Special => return Ok(()),
             Kind::Whiteout => {
-                let is_delivered = match saw {
-                    Some((_, saw)) => saw.kind == Kind::Whiteout,
-                    None => run.delivered()?.map_or(Ok(false), |delivered| stack::covers(&delivered, path))?,
-                };
-                if is_delivered {
+                let is_drafted = self.covers(path)? && self.tree.kind(path)?.is_none_or(|kind| kind == Kind::Whiteout);
+                if is_drafted || saw.is_some_and(|(_, saw)| saw.kind == Kind::Whiteout) {
                     return Ok(());
                 }
                 let kinds = was.map(|was| was.kind).zip(self.host.kind(path)?);

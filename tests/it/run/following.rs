@@ -82,6 +82,7 @@ fn a_command_sees_the_files_packages_and_commits_of_other_runs_until_they_are_di
     assert!(status.contains("2 commits") && !status.contains("conflict"), "{status}");
     world.sandbox(["discard"]).done().ok();
     assert_eq!(dev.exec(&look).ok(), at_first);
+    assert_eq!(world.sandbox(["status"]).done().ok(), "");
     dev.exec("git commit -q --allow-empty -m last").ok();
     drop(dev);
     assert_eq!(world.guest("git fsck --no-dangling; git log --format=%s").ok(), "last\nfirst\n");

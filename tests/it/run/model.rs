@@ -174,6 +174,7 @@ impl Model {
         self.view.retain(|path, _| !is_within(path, top));
         self.view.extend(self.host.clone().into_iter().filter(|(path, _)| is_within(path, top)));
         self.set_aside.retain(|(path, _)| !is_within(path, top));
+        self.contested.retain(|path| !is_within(path, top));
     }
 
     #[track_caller]

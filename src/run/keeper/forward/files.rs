@@ -56,7 +56,7 @@ impl Workspace {
             match change.verdict {
                 Verdict::Show if is_cleared => self.show(path, change.now, false)?,
                 Verdict::Show => {
-                    self.make_way(path, &changes)?;
+                    self.make_way(path, &changes, touch)?;
                     self.show(path, change.now, touch == Touch::Written)?;
                 }
                 Verdict::Same if is_cleared => self.put_back(path, change)?,
@@ -102,7 +102,8 @@ impl Workspace {
     }
 
     fn forward_folder_mode(&mut self, path: &RelPath, host: Stamp) -> Result<()> {
-        let was = self.census.entries().get_mut(path).map(|known| std::mem::replace(&mut known.mode, host.mode));
+        let known = self.census.entries().get_mut(path).filter(|known| known.kind == Kind::Dir);
+        let was = known.map(|known| std::mem::replace(&mut known.mode, host.mode));
         if was.is_some_and(|was| was != host.mode)
             && self.layer().version(path)?.is_none_or(|own| own.kind == Kind::Dir)
         {
@@ -160,9 +161,10 @@ impl Workspace {
     }
 
     /// Makes the guest's work at `path` safe, where it has no folder that must go.
-    fn make_way(&mut self, path: &RelPath, changes: &Changes) -> Result<()> {
+    fn make_way(&mut self, path: &RelPath, changes: &Changes, touch: Touch) -> Result<()> {
         let stays = is_folder(changes[path].now);
-        for (within, change) in path.entries_in(changes).take(if stays { 1 } else { usize::MAX }) {
+        let replaced = path.entries_in(changes).take(if stays { 1 } else { usize::MAX });
+        for (within, change) in replaced.filter(|_| touch != Touch::Discarded) {
             self.layer().rescue(within, change.was)?;
         }
         self.layer().forget_delivered(path, stays)

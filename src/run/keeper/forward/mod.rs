@@ -216,7 +216,12 @@ impl Workspace {
         for _ in 0..if self.has_chores() { SLICE } else { 0 } {
             let Some(path) = self.unnoted.pop_last() else { break };
             let is_folder = self.twins.has(&path);
-            if self.survey.ignored.contains_key(&path) || self.survey.hidden.contains(&path) {
+            // The files of a folder that the user has just moved here look old, and the guest has not seen them.
+            let is_new = |step| self.pending.paths.get(&step).is_some_and(|touch| *touch != Touch::Written);
+            if self.survey.ignored.contains_key(&path)
+                || self.survey.hidden.contains(&path)
+                || path.lineage().any(is_new)
+            {
                 continue;
             }
             let covered = self.layer().note_original(&path).unwrap_or_default();
@@ -224,11 +229,11 @@ impl Workspace {
             if is_folder && self.upper.is_dir(&path)? {
                 self.watcher.watch_guest(self.upper.tree(), &path);
                 // A folder may have been made anew, and then has no watch.
-                let is_new = |(path, kind): &(RelPath, Kind)| match kind {
+                let is_due = |(path, kind): &(RelPath, Kind)| match kind {
                     Kind::Dir => self.twins.has(path),
                     _ => self.noted.insert(path.clone()),
                 };
-                self.unnoted.extend(self.upper.list(&path)?.into_iter().filter(is_new).map(|(path, _)| path));
+                self.unnoted.extend(self.upper.list(&path)?.into_iter().filter(is_due).map(|(path, _)| path));
             }
         }
         Ok(())
