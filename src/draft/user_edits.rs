@@ -59,20 +59,14 @@ impl Layer {
         if version.kind == Kind::Dir && self.session.as_mut().map_or(Ok(false), |draft| draft.is_output(path, true))? {
             return self.rescue(path, None);
         }
-        let mut places = vec![self.held()?];
-        if !version.is_in_upper {
-            // The new folder will hide the generation, so a deletion there would leave no trace.
-            places.push(self.run.begin_delivering()?);
-        }
-        for place in places {
-            place.create_parents(path, self.holder(version))?;
-            match version.kind {
-                _ if place.stamp(path)?.is_some() => {}
-                Kind::Dir => place.create_dir(path, version.mode)?,
-                _ => self.holder(version).link(path, &place, path)?,
+        // The new folder will hide the generation, whose version must still count as one that the guest has seen.
+        if self.is_drafted(path)? {
+            let seen = [self.run.begin_delivering()?, Store::ours(&self.below().join("tree"))?];
+            if seen[0].stamp(path)?.is_none() && self.run.saw(&seen, path)?.is_some() {
+                link_one(&self.generation, path, &seen[0])?;
             }
         }
-        Ok(())
+        link_one(self.holder(version), path, &self.held()?)
     }
 
     /// A file that is left in it becomes a conflict.
@@ -237,5 +231,15 @@ impl Session {
             Ok(true)
         })?;
         state::remove_tree(&folder)
+    }
+}
+
+/// Gives `to` the entry at `path`, without what lies beneath it.
+fn link_one(from: &Store, path: &RelPath, to: &Store) -> Result<()> {
+    to.create_parents(path, from)?;
+    match from.stamp(path)? {
+        _ if to.stamp(path)?.is_some() => Ok(()),
+        Some(folder) if folder.kind == Kind::Dir => to.create_dir(path, folder.mode),
+        _ => from.link(path, to, path),
     }
 }

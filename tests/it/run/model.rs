@@ -12,7 +12,7 @@ use sandbox::tree::Kind;
 use super::named::Named;
 use crate::support::{Finish, World};
 
-const SEEDS: [u64; 4] = [9, 22, 25, 32];
+const SEEDS: [u64; 4] = [9, 22, 32, 56];
 const STEPS: usize = 40;
 /// Few names, so that the two sides collide. `m` is a file or a folder.
 const FOLDERS: &[&str] = &["a", "b", "m", "a/b", "a/m", "m/a"];
