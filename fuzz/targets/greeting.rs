@@ -48,7 +48,11 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, &[u8], &[u8])| {
     let (piece, record, name, rest) = input;
     let (piece, record) = (usize::from(piece) + 1, usize::from(record) + 4);
     tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap().block_on(async {
-        assert_eq!(greeting(rest, piece).await, greeting(rest, usize::MAX).await);
+        match (greeting(rest, piece).await, greeting(rest, usize::MAX).await) {
+            // The start of an unusual method is not waited for, since any protocol could begin so.
+            (Greeting::Other, Greeting::Http1) => assert!(!rest.starts_with(b"GET ") && !rest.starts_with(b"POST ")),
+            (cut, whole) => assert_eq!(cut, whole),
+        }
         match greeting(&hello(name, rest, record), piece).await {
             Greeting::Tls { name: Some(found), .. } => assert!(found.as_bytes().eq_ignore_ascii_case(name)),
             // A name that is not seen is not checked, so only an address may go unseen.
