@@ -57,7 +57,7 @@ fn split(side: &OsStr) -> Option<(&str, &Path)> {
 
 /// What a copy of `from` is called in a folder. As for `cp`, that of `FOLDER/.` has no name of its own.
 fn own_name(from: &Path) -> Option<&OsStr> {
-    from.file_name().filter(|_| !from.as_os_str().as_bytes().ends_with(b"/.") && from != "~")
+    from.file_name().filter(|_| !from.as_os_str().as_bytes().ends_with(b"/.") && from != Path::new("~"))
 }
 
 /// Where a copy of `from` goes, as far as the words tell: a final slash asks for a folder.
