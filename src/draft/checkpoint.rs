@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::run_log::RunLog;
+use super::run_log::{Left, RunLog};
 use super::stack::{self, Folding, Whiteouts, is_too_deep};
 use super::store::Store;
 use super::survey::Surveyor;
@@ -80,6 +80,7 @@ impl Session {
         });
         let (staged, links, delivered) = (staged?, links?, run.begin_delivering()?);
         let mut instalment = Instalment {
+            run,
             upper: run.upper()?,
             staged: &staged,
             delivered: &delivered,
@@ -125,6 +126,7 @@ impl Session {
 }
 
 struct Instalment<'a> {
+    run: &'a RunLog,
     upper: Store,
     staged: &'a Store,
     delivered: &'a Store,
@@ -168,7 +170,9 @@ impl Instalment<'_> {
             Some(_) if stamp.kind == Kind::Whiteout => true,
             Some(known) => known.stamp == stamp && (!known.racy || self.upper.same(path, self.delivered, path)?),
         };
-        let seals = opaque && known.is_none_or(|known| !known.opaque);
+        // A folder of the user's replaces nothing in the draft, so what has vanished from it must be named.
+        let is_users = self.run.edits.get(path).is_some_and(|edit| edit.left == Left::Folder);
+        let seals = opaque && !is_users && known.is_none_or(|known| !known.opaque);
         if !is_delivered {
             self.staged.create_parents(path, &self.upper)?;
             if stamp.kind == Kind::Dir {

@@ -47,7 +47,7 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
     };
     let folder = path.parent().unwrap_or(path);
     match edit.change {
-        Change::Remove if !folder.is_dir() => return Ok(()),
+        Change::Remove | Change::CheckIdle if !folder.is_dir() => return Ok(()),
         _ => fs::create_dir_all(folder)?,
     }
     match &edit.change {
@@ -110,7 +110,10 @@ fn is_in_use(folder: &Path) -> bool {
         let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
         flags.is_none_or(|flags| flags & libc::O_ACCMODE != libc::O_RDONLY)
     };
-    list("/proc".as_ref()).map(|process| process.path()).any(|process| {
+    // Init stays in the folder of the last command.
+    let is_other = |name: &str| name.parse().is_ok_and(|id: u32| id != std::process::id());
+    let others = list("/proc".as_ref()).filter(|process| process.file_name().to_str().is_some_and(is_other));
+    others.map(|process| process.path()).any(|process| {
         let mut open = list(&process.join("fd")).filter(|fd| leads_there(&fd.path()));
         leads_there(&process.join("cwd"))
             || open.any(|fd| fs::read_to_string(process.join("fdinfo").join(fd.file_name())).is_ok_and(is_writable))

@@ -116,6 +116,14 @@ pub fn checkpoint(dirs: &Dirs, checkout: &Checkout) -> Result<()> {
     tell_all(dirs, checkout, &Request::Checkpoint(checkout.root.clone()))
 }
 
+/// Has the named sandboxes of `checkout` put their work in the draft, where a new run finds it.
+pub(super) fn collect_work(dirs: &Dirs, checkout: &Checkout) {
+    for session in addresses(dirs).iter().filter(|to| to.name.starts_with("named-")).filter_map(reach) {
+        // What keeps one from it is told by its own next command.
+        session.ask(&Request::Checkpoint(checkout.root.clone()), &[]).ok();
+    }
+}
+
 /// Has the sandboxes of `checkout` take the host's version of `paths`, after those left the draft.
 pub fn refresh(dirs: &Dirs, checkout: &Checkout, paths: &[RelPath]) -> Result<()> {
     tell_all(dirs, checkout, &Request::Refresh(checkout.root.clone(), paths.into()))

@@ -125,6 +125,8 @@ pub enum Notice {
     NotShown(RelPath),
     /// The guest still sees an older state of this ignored tree.
     Outdated(RelPath),
+    /// The same, because a process is at work in it.
+    Busy(RelPath),
     /// A `.git` that appeared under `--write direct` now has this name.
     HeldRepository(RelPath),
     /// The kernel's limit on watches was reached.

@@ -44,9 +44,12 @@ impl fmt::Display for Notice {
                 f,
                 "{path} could not be copied into the sandbox; free some disk space and save it again, or restart the sandbox"
             ),
-            Self::Outdated(path) => write!(
+            Self::Outdated(path) => {
+                write!(f, "this command sees an older {path}, which only a restart of the sandbox can renew")
+            }
+            Self::Busy(path) => write!(
                 f,
-                "this command sees an older {path}; end the processes that are writing there, or restart the sandbox"
+                "this command sees an older {path}; end the processes that work or write there, or restart the sandbox"
             ),
             Self::HeldRepository(path) => write!(
                 f,

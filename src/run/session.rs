@@ -38,6 +38,7 @@ pub struct Session {
 impl Session {
     /// Claims a sandbox with this plan: a spare if one is waiting, or else a new one.
     pub fn open(plan: &Plan, grant: Grant) -> Result<Self> {
+        plan.checkout().inspect(|checkout| live::collect_work(&plan.dirs, checkout));
         let listener = match &grant.tenure {
             Tenure::OneCommand => None,
             Tenure::Named { name, .. } => {

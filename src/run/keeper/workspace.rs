@@ -274,7 +274,10 @@ impl Workspace {
         if !self.git.is_empty()
             && upper.stamp(&note.parent().unwrap_or_default())?.is_some_and(|git| git.kind == Kind::Dir)
         {
-            upper.write(&note, &serde_json::to_vec(&self.git.state)?, 0o644)?;
+            let state = serde_json::to_vec(&self.git.state)?;
+            if !upper.read(&note, state.len() as u64).is_ok_and(|noted| noted == state) {
+                upper.write(&note, &state, 0o644)?;
+            }
         }
         Ok(())
     }

@@ -59,6 +59,8 @@ fn a_folder_that_a_process_is_writing_in_is_named_until_it_can_be_renewed() {
     let world = World::new();
     world.host("mkdir build").ok();
     let dev = Named::start(&world, &[]);
+    world.host("cd build; sandbox exec dev -- ls; touch first; sandbox exec dev -- rm first").ok();
+    world.host("rm build/first").ok();
     dev.exec("ls build; exec 3>build/log; sleep 100 >/dev/null 2>&1 & echo $! >/tmp/writer").ok();
     world.host("echo host >build/host").ok();
     dev.exec("read id </tmp/writer; kill $id; while test -e /proc/$id/fd/3; do :; done").says("older build").ok();
@@ -78,6 +80,7 @@ fn a_command_sees_the_files_packages_and_commits_of_other_runs_until_they_are_di
     world.guest("mkdir build; echo built >build/out").ok();
     assert_eq!(dev.exec(&look).ok(), world.guest(&look).ok());
     dev.exec("echo own >>README.md; git commit -qam own").ok();
+    assert_eq!(world.guest("cat README.md").ok(), "other\nown\n");
     let status = world.sandbox(["status"]).done().ok();
     assert!(status.contains("2 commits") && !status.contains("conflict"), "{status}");
     world.sandbox(["discard"]).done().ok();

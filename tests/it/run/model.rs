@@ -12,7 +12,7 @@ use sandbox::tree::Kind;
 use super::named::Named;
 use crate::support::{Finish, World};
 
-const SEEDS: [u64; 4] = [9, 22, 32, 56];
+const SEEDS: [u64; 4] = [22, 32, 83, 86];
 const STEPS: usize = 40;
 /// Few names, so that the two sides collide. `m` is a file or a folder.
 const FOLDERS: &[&str] = &["a", "b", "m", "a/b", "a/m", "m/a"];
@@ -262,8 +262,7 @@ fn play(seed: u64) {
             }
             22 => {
                 let script = dice.operation(&mut model.view, &text);
-                say(&format!("status, another run: {script}"));
-                world.sandbox(["status"]).done().ok();
+                say(&format!("another run: {script}"));
                 world.guest(&script).ok();
             }
             _ => {

@@ -54,10 +54,10 @@ impl Workspace {
                 }
             }
             match change.verdict {
-                Verdict::Show if is_cleared => self.show(path, change.now, false)?,
+                Verdict::Show if is_cleared => self.show(path, change, false)?,
                 Verdict::Show => {
                     self.make_way(path, &changes, touch)?;
-                    self.show(path, change.now, touch == Touch::Written)?;
+                    self.show(path, change, touch == Touch::Written)?;
                 }
                 Verdict::Same if is_cleared => self.put_back(path, change)?,
                 Verdict::Same => self.layer().note_same(path, change.now)?,
@@ -170,7 +170,8 @@ impl Workspace {
         self.layer().forget_delivered(path, stays)
     }
 
-    fn show(&mut self, path: &RelPath, host: Option<Stamp>, in_place: bool) -> Result<()> {
+    fn show(&mut self, path: &RelPath, change: &HostChange, in_place: bool) -> Result<()> {
+        let (host, is_new) = (change.now, change.was.is_none() && change.now.is_some());
         let (own, mtime) = (self.layer().version(path)?.map(|own| own.kind), now());
         if own == Some(Kind::Whiteout) && host.is_none() {
             return self.layer().note_shown(path, None, mtime);
@@ -180,6 +181,10 @@ impl Workspace {
         let (host, (change, content)) = (host.filter(|_| edit.is_some()), edit.unwrap_or((Change::Remove, None)));
         if own == Some(Kind::Whiteout) && host.is_some() {
             self.restore_folders(path, None)?;
+        }
+        // The overlay would take a file that the user has moved here for the guest's copy of it, under its old name.
+        if own.is_none() && is_new && !is_folder(host) {
+            self.twins.mirror(&[], std::slice::from_ref(path))?;
         }
         self.excuse(path, host.map_or(0, |host| host.size));
         // A folder that stays keeps the guest's files.

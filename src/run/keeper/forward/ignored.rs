@@ -87,8 +87,10 @@ impl Workspace {
     /// What cannot be renewed is named, and tried again before the next command.
     pub(super) fn renew_ignored(&mut self) {
         for top in std::mem::take(&mut self.ignored.stale) {
-            if !self.renew(&top).unwrap_or(false) {
-                self.notices.push(Notice::Outdated(top.clone()));
+            let is_busy = self.send(&top, Change::CheckIdle, None::<File>, 0).is_ok_and(|is_idle| !is_idle);
+            let is_renewed = if is_busy { self.look(&top).map(|_| false) } else { self.renew(&top) };
+            if !is_renewed.unwrap_or(false) {
+                self.notices.push(if is_busy { Notice::Busy } else { Notice::Outdated }(top.clone()));
                 self.ignored.stale.insert(top);
             }
         }
@@ -108,7 +110,6 @@ impl Workspace {
             || top.lineage().any(|step| self.survey.hidden.contains(&step))
             || host.is_some() && (is_copied || self.layer().is_cut_off(top)?)
             || self.layer().is_drafted(top)? && self.layer().claim_generation()?.is_none()
-            || !self.send(top, Change::CheckIdle, None::<File>, 0)?
         {
             return Ok(false);
         }
