@@ -27,7 +27,6 @@ pub struct Manifest {
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 struct Known {
     stamp: Stamp,
-    opaque: bool,
     /// It was written so shortly before the look that another write could have the same ctime.
     racy: bool,
 }
@@ -142,8 +141,9 @@ impl Instalment<'_> {
     fn folder(&mut self, folder: &RelPath, anew: bool) -> Result<()> {
         let mut delivered: HashMap<_, _> = self.delivered.list(folder)?.into_iter().filter(|_| !anew).collect();
         for (path, _) in self.upper.list(folder)? {
-            let known = delivered.remove(&path).and_then(|_| self.before.entries.get(&path).copied());
-            match self.entry(&path, known, anew) {
+            let kind = delivered.remove(&path);
+            let known = kind.and_then(|_| self.before.entries.get(&path).copied());
+            match self.entry(&path, kind, known, anew) {
                 // The guest is still at work. The next instalment has what became of the entry.
                 Err(error) if is_race(&error) => self.after.entries.extend(known.map(|known| (path, known))),
                 staged => staged?,
@@ -157,22 +157,30 @@ impl Instalment<'_> {
         Ok(())
     }
 
-    fn entry(&mut self, path: &RelPath, known: Option<Known>, anew: bool) -> Result<()> {
+    /// `had` is the kind of what was delivered at `path`. That is never sent again, since a later run may have built on it.
+    fn entry(&mut self, path: &RelPath, had: Option<Kind>, known: Option<Known>, anew: bool) -> Result<()> {
         let Some(stamp) = self.upper.stamp(path)?.filter(|stamp| stamp.kind != Kind::Special && !is_too_deep(path))
         else {
             return Ok(());
         };
-        let opaque = stamp.kind == Kind::Dir && self.upper.is_opaque(path)?;
-        let known = known.filter(|known| known.stamp.kind == stamp.kind);
-        let is_delivered = match known {
-            None => false,
-            Some(known) if stamp.kind == Kind::Dir => known.stamp.mode == stamp.mode && known.opaque == opaque,
-            Some(_) if stamp.kind == Kind::Whiteout => true,
-            Some(known) => known.stamp == stamp && (!known.racy || self.upper.same(path, self.delivered, path)?),
-        };
+        let is_had = had == Some(stamp.kind);
         // A folder of the user's replaces nothing in the draft, so what has vanished from it must be named.
-        let is_users = self.run.edits.get(path).is_some_and(|edit| edit.left == Left::Folder);
-        let seals = opaque && !is_users && known.is_none_or(|known| !known.opaque);
+        let seals = stamp.kind == Kind::Dir
+            && self.upper.is_opaque(path)?
+            && self.run.edits.get(path).is_none_or(|edit| edit.left != Left::Folder)
+            && !(is_had && self.delivered.is_opaque(path)?);
+        let is_delivered = is_had
+            && match stamp.kind {
+                Kind::Whiteout => true,
+                Kind::Dir => !seals && self.delivered.stamp(path)?.is_some_and(|had| had.mode == stamp.mode),
+                _ if known.is_some_and(|known| known.stamp == stamp && !known.racy) => true,
+                _ => {
+                    // The draft moves the times of the files that it shares with the delivered ones.
+                    let is_untouched = known.is_some_and(|known| known.stamp.mtime == stamp.mtime)
+                        || self.delivered.stamp(path)?.is_some_and(|had| had.mtime >= stamp.mtime);
+                    is_untouched && self.upper.same(path, self.delivered, path)?
+                }
+            };
         if !is_delivered {
             self.staged.create_parents(path, &self.upper)?;
             if stamp.kind == Kind::Dir {
@@ -185,7 +193,7 @@ impl Instalment<'_> {
                 self.copies.insert(stamp, path.clone());
             }
         }
-        self.after.entries.insert(path.clone(), Known { stamp, opaque, racy: stamp.ctime > self.start - CLOCK_TICK });
+        self.after.entries.insert(path.clone(), Known { stamp, racy: stamp.ctime > self.start - CLOCK_TICK });
         if stamp.kind == Kind::Dir { self.folder(path, anew || seals) } else { Ok(()) }
     }
 }

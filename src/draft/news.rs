@@ -103,6 +103,9 @@ impl Layer {
     fn verdict(&mut self, path: &RelPath, was: Option<Stamp>, now: Option<Stamp>) -> Result<Verdict> {
         let Some(version) = self.version(path)? else { return Ok(Verdict::Show) };
         if self.is_drafted_over(path, version, now)? {
+            if version.kind == Kind::Whiteout && version.is_in_upper {
+                self.note_delivered(path)?;
+            }
             return Ok(Verdict::Keep);
         }
         if now.is_some() && self.holder(version).same(path, &self.host, path)? {

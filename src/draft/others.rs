@@ -68,9 +68,19 @@ impl Layer {
 
     fn missed_at(&self, session: &Session, seen: &[Store], path: &RelPath) -> Result<Option<Missed>> {
         let (saw, version) = (self.run.saw(seen, path)?, self.version(path)?);
+        let is_git = path.names().next() == Some(b".git");
+        if session.ledger.is_echo(path) && version.is_some_and(|own| own.kind == Kind::Whiteout && own.is_guests) {
+            return Ok(Some(Missed::Dropped));
+        }
         if let Some(drafted) = session.tree.stamp(path)?.filter(|_| !session.ledger.is_echo(path)) {
             let is_seen = match (drafted.kind, saw) {
                 (Kind::Special, _) => true,
+                // The host's entries in it must come back too.
+                (Kind::Dir, _)
+                    if version.is_some_and(|own| own.kind != Kind::Dir) && self.host.is_dir(path)? && !is_git =>
+                {
+                    return Ok(Some(Missed::Dropped));
+                }
                 (Kind::Dir, _) => version.map_or(self.host.is_dir(path)?, |own| own.kind == Kind::Dir),
                 (Kind::Whiteout, _) => version.is_some_and(|own| own.kind == Kind::Whiteout),
                 (_, Some((layer, saw))) => saw.ino == drafted.ino || layer.same(path, &session.tree, path)?,
@@ -82,7 +92,7 @@ impl Layer {
         let is_as_host = match saw.kind {
             _ if saw.kind != own.kind || stack::covers(&session.tree, &path.parent().unwrap_or_default())? => true,
             Kind::Special => true,
-            Kind::Dir => self.host.is_dir(path)? || path.names().next() == Some(b".git"),
+            Kind::Dir => self.host.is_dir(path)? || is_git,
             Kind::Whiteout => self.host.stamp(path)?.is_none() || self.run.begun.hidden.contains(path),
             _ => layer.same(path, &self.host, path)?,
         };
@@ -137,8 +147,28 @@ impl Layer {
                 _ => session.tree.link(path, &delivered, path)?,
             }
         }
+        match entry.kind {
+            Kind::Dir if self.upper.is_dir(path)? => delivered.set_opaque(path, self.upper.is_opaque(path)?)?,
+            Kind::File | Kind::Link => delivered.set_mtime(path, entry.mtime)?,
+            _ => {}
+        }
         let is_unseen = path.lineage().any(|step| self.run.begun.hidden.contains(&step) || step.name() == b".git");
         self.note_kept(path, self.host.stamp(path)?.filter(|_| !is_unseen))
+    }
+
+    /// What the guest has at `path`, which is no folder, must not reach the draft again.
+    pub fn note_delivered(&self, path: &RelPath) -> Result<()> {
+        let delivered = self.run.begin_delivering()?;
+        if stack::covers(&delivered, &path.parent().unwrap_or_default())? && self.upper.stamp(path)?.is_none() {
+            return delivered.remove(path);
+        }
+        delivered.remove(path)?;
+        delivered.create_parents(path, &self.upper)?;
+        if self.upper.stamp(path)?.is_some() {
+            self.upper.copy(path, &delivered, path)
+        } else {
+            delivered.create_whiteout(path)
+        }
     }
 
     /// Whether a folder above `top` hides the host's, or reached the guest as a copy.

@@ -102,3 +102,36 @@ fn a_secret_stays_hidden_from_a_process_that_holds_the_old_folder_open() {
     assert_eq!(dev.exec("ls -A build").ok(), "new\nplain\n");
     assert_eq!(shell.ask("cat /dev/fd/3/.env /dev/fd/3/plain 2>/dev/null"), "plain");
 }
+
+#[test]
+fn what_a_sandbox_has_only_followed_is_never_put_over_later_work() {
+    let world = World::new();
+    let dev = Named::start(&world, &[]);
+    let look = format!("{TREE}; git log --format=%s");
+    dev.exec("rm -r src").ok();
+    let runs = [
+        "git checkout -q src; mkdir new; echo 1 | tee file >new/file; echo 1 >>README.md; git commit -qam one",
+        "echo 2 >>file; rm -r new; git checkout -q HEAD~ README.md; git commit -qam two",
+        "rm file",
+    ];
+    for run in runs {
+        let expected = world.guest(&format!("{run}; {look}")).ok();
+        assert_eq!(dev.exec(&look).ok(), expected, "after {run}");
+    }
+    let status = world.sandbox(["status"]).done().ok();
+    assert!(status.starts_with("## 2 commits"), "{status}");
+}
+
+#[test]
+fn a_deletion_that_was_applied_and_taken_back_is_not_applied_again() {
+    for back in ["sandbox undo", "git checkout -q ."] {
+        let world = World::new();
+        let dev = Named::start(&world, &["--write", "apply"]);
+        dev.exec("rm -r src README.md").ok();
+        world.host(back).ok();
+        dev.exec("true").ok();
+        drop(dev);
+        assert!(world.exists("README.md") && world.exists("src/lib.txt"), "after {back}");
+        assert!(!world.sandbox(["status"]).done().ok().contains("conflict"));
+    }
+}

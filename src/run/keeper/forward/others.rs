@@ -1,5 +1,6 @@
 //! Showing a long-lived sandbox, before each command, what other runs have done to the draft.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 
 use anyhow::Result;
@@ -53,30 +54,45 @@ impl Workspace {
             self.unapplied = changes.all_paths(&self.draft)?;
         }
         self.rebase_guest_git()?;
-        let taken = self.take_missed();
-        self.end_edits()?;
-        taken.and_then(|()| self.forward_pending()).map(|()| changes)
+        // Where the host's entries come back, the draft's then go on top of them.
+        for _ in 0..2 {
+            let taken = self.take_missed();
+            self.end_edits()?;
+            let is_final = taken?;
+            self.forward_pending()?;
+            if is_final {
+                break;
+            }
+        }
+        let renewed = self.layer().reconcile().map(|()| self.renew_ignored());
+        self.end_edits().and(renewed).map(|()| changes)
     }
 
-    fn take_missed(&mut self) -> Result<()> {
+    /// False if it has left paths to be forwarded from the host.
+    fn take_missed(&mut self) -> Result<bool> {
         self.layer().reconcile()?;
         let (missed, drafted) = (self.layer().missed()?, self.draft.peek()?);
+        let mut dropped = BTreeSet::new();
         for (path, missed) in missed.into_iter().filter(|(path, _)| path.as_bytes() != BASE_NOTE.as_bytes()) {
             match missed {
                 Missed::Tree => _ = self.ignored.stale.insert(path),
-                _ if self.layer().has_undelivered(&path)? => {}
+                _ if path.lineage().any(|step| dropped.contains(&step)) || self.layer().has_undelivered(&path)? => {}
                 Missed::Dropped if path.names().next() == Some(b".git") => {
-                    self.layer().forget_delivered(&path, false)?;
                     self.give_git_file(&path, self.git.files.get(&path).cloned())?;
+                    self.layer().note_delivered(&path)?;
                 }
-                Missed::Dropped => self.pending.add(path, Touch::Discarded),
+                Missed::Dropped => {
+                    dropped.insert(path.clone());
+                    self.pending.add(path, Touch::Discarded);
+                }
                 Missed::Entry(entry) => {
                     self.excuse(&path, entry.size);
                     // What the guest has built must not look newer. git goes by its index's own time.
                     let mtime = if path.names().next() == Some(b".git") { entry.mtime } else { now() };
+                    let entry = Stamp { mtime, ..entry };
                     let is_given = match entry.kind {
                         Kind::Whiteout => self.send(&path, Change::Remove, None::<File>, 0)?,
-                        _ => self.give(&drafted, &path, Stamp { mtime, ..entry })?,
+                        _ => self.give(&drafted, &path, entry)?,
                     };
                     match is_given {
                         true => self.layer().note_followed(&path, entry)?,
@@ -85,7 +101,6 @@ impl Workspace {
                 }
             }
         }
-        self.renew_ignored();
-        Ok(())
+        Ok(dropped.is_empty())
     }
 }
