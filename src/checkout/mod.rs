@@ -4,6 +4,7 @@ mod git;
 mod git_dirs;
 mod ignored;
 mod programs;
+mod refs;
 mod tracked;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ pub use git::{Git, answer, output};
 pub use git_dirs::GitDirs;
 pub use ignored::Classifier;
 pub use programs::host_program;
+pub use refs::{is_object_id, set_aside_name};
 
 use crate::error::hinted;
 use crate::state::{self, Dirs};

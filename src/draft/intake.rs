@@ -5,6 +5,7 @@ use std::io::Read;
 use anyhow::Result;
 
 use super::conflicts::Cause;
+use super::git_overlap::Overlap;
 use super::ledger::{Base, LARGEST_BASE, Seen};
 use super::run_log::RunLog;
 use super::stack::{self, Folding, Whiteouts, is_too_deep};
@@ -60,6 +61,9 @@ impl Intake<'_> {
         for (path, kind) in upper.list(folder)? {
             if path.as_bytes() == b".git" {
                 stack::trim(upper, &path)?;
+                if self.diverged {
+                    Overlap { upper, draft: &self.session.tree, seen: self.seen }.settle(&path)?;
+                }
             } else if is_too_deep(&path) {
                 self.session.set_aside(&path, Cause::TooDeep, |into, name| upper.rename(&path, into, name))?;
             } else if on_host || self.diverged || matches!(kind, Kind::Dir | Kind::Whiteout) {

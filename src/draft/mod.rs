@@ -18,6 +18,7 @@ mod conflicts;
 mod discard;
 mod freshness;
 mod gc;
+mod git_overlap;
 mod intake;
 mod journal;
 mod layer;

@@ -10,7 +10,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use crate::checkout::{Git, GitDirs, answer, output};
+use crate::checkout::{Git, GitDirs, answer, is_object_id, output};
 use crate::draft::{Snapshot, Store};
 use crate::error::hinted;
 use crate::tree::{Kind, RelPath};
@@ -107,7 +107,7 @@ impl GuestRepository {
             let mut log = guest.git(["rev-list", MOST_COMMITS, FORMAT, &format!("{tip}^{{commit}}"), "--stdin"])?;
             // A ref that leads nowhere has nothing to bring out.
             let log = output(log.stdin(fs::File::open(&exclusions)?)).unwrap_or_default();
-            let entries = log.lines().filter_map(|line| line.split_once_str(" ")).filter(|(id, _)| is_id(id));
+            let entries = log.lines().filter_map(|line| line.split_once_str(" ")).filter(|(id, _)| is_object_id(id));
             let commits: Vec<_> = entries
                 .map(|(id, subject)| Commit { id: id.to_str_lossy().into(), subject: subject.trim_ascii_end().into() })
                 .collect();
@@ -135,7 +135,7 @@ impl GuestRepository {
         for (folder, _) in tree.list(&RelPath::root().join(".git/objects"))? {
             for (path, _) in tree.list(&folder)?.into_iter().filter(|(_, kind)| *kind == Kind::File) {
                 let name = path.name();
-                let is_loose = folder.name().len() == 2 && is_id(&[folder.name(), name].concat());
+                let is_loose = folder.name().len() == 2 && is_object_id(&[folder.name(), name].concat());
                 let is_pack = folder.name() == b"pack" && (name.ends_with(b".pack") || name.ends_with(b".idx"));
                 if is_loose || is_pack {
                     let copy = RelPath::root().join("objects").join(folder.name()).join(name);
@@ -164,11 +164,7 @@ impl GuestRepository {
 
 /// The ids in a stash's log, newest first.
 fn stashes(log: &[u8]) -> impl Iterator<Item = &str> {
-    log.lines().rev().filter_map(|line| line.split_str(" ").nth(1).filter(|id| is_id(id))?.to_str().ok())
-}
-
-fn is_id(text: &[u8]) -> bool {
-    matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
+    log.lines().rev().filter_map(|line| line.split_str(" ").nth(1).filter(|id| is_object_id(id))?.to_str().ok())
 }
 
 fn short_name(reference: &[u8]) -> Option<String> {
@@ -189,7 +185,7 @@ fn read_tips(tree: &Store) -> Result<(Tips, Option<Vec<u8>>)> {
     };
     let mut tips = BTreeMap::new();
     let mut note = |name: Option<String>, id: &[u8]| {
-        tips.extend(name.filter(|_| is_id(id)).zip(id.to_str().ok().map(String::from)))
+        tips.extend(name.filter(|_| is_object_id(id)).zip(id.to_str().ok().map(String::from)))
     };
     for (id, name) in
         text(&top.join("packed-refs"))?.unwrap_or_default().lines().filter_map(|line| line.split_once_str(" "))

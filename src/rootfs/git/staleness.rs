@@ -7,6 +7,7 @@ use anyhow::Result;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
+use crate::checkout::{is_object_id, set_aside_name};
 use crate::tree::{RelPath, Tree};
 
 /// The draft's note of the [`State`] that its git files build on.
@@ -75,7 +76,9 @@ impl Comparison<'_> {
         let own_tip = old.branch().and_then(|branch| self.read(branch)).filter(|tip| Some(tip) != old.commit());
         if old.refs != new.refs {
             let packed = self.read("packed-refs").unwrap_or_default();
-            for (id, name) in packed.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| is_id(id)) {
+            for (id, name) in
+                packed.lines().filter_map(|line| line.split_once(' ')).filter(|(id, _)| is_object_id(id.as_bytes()))
+            {
                 if old.refs.get(name).is_none_or(|host| host != id) && self.read(name).is_none() {
                     if has_moved(name) { self.set_aside(name, id) } else { self.write(name, id) }
                 }
@@ -132,13 +135,8 @@ impl Comparison<'_> {
     fn set_aside(&mut self, name: &str, id: &str) {
         let is_the_hosts =
             [self.old, self.new].iter().any(|host| host.refs.values().any(|known| known == id) || host.head == id);
-        if is_id(id) && !is_the_hosts && !name.starts_with("refs/remotes/") {
-            let short = name.rsplit('/').next().unwrap_or(name);
-            self.write(&format!("refs/sandbox/set-aside/{short}-{}", &id[..8]), id);
+        if let Some(kept) = set_aside_name(name, id).filter(|_| !is_the_hosts) {
+            self.write(&kept, id);
         }
     }
-}
-
-fn is_id(text: &str) -> bool {
-    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }

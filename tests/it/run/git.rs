@@ -101,3 +101,29 @@ fn a_running_guest_follows_the_hosts_head_and_index() {
     assert_eq!(shell.end(), 0);
     assert_eq!(world.sandbox(["status"]).done().ok(), "");
 }
+
+#[test]
+fn of_two_runs_that_commit_at_once_the_later_keeps_the_branch_and_neither_loses_its_commit() {
+    as_each_user(|world| {
+        let mut later = Live::shell(world, &["--quiet"]);
+        later.ask("echo a > a; git add a; git commit -qm later");
+        world.guest("echo b > b; git add b; git commit -qm earlier").ok();
+        assert_eq!(later.end(), 0);
+        let look = "git log --format=%s; git for-each-ref --format='%(subject)' refs/sandbox; git status --short";
+        assert_eq!(world.guest(look).ok(), "later\nfirst\nearlier\n?? b\n");
+        assert!(world.sandbox(["status"]).done().ok().contains("set-aside/main-"));
+    });
+}
+
+#[test]
+fn a_run_that_only_refreshes_the_index_does_not_take_back_what_another_commits_meanwhile() {
+    let world = World::new();
+    let mut later = Live::shell(&world, &["--quiet"]);
+    later.ask("touch README.md; git update-index --force-write-index");
+    world.guest("echo b > b; git add b; git commit -qm second").ok();
+    assert_eq!(later.end(), 0);
+    assert_eq!(
+        world.guest("git status --short; git log -1 --format=%s; git for-each-ref refs/sandbox").ok(),
+        "second\n"
+    );
+}
