@@ -12,7 +12,7 @@ use nix::fcntl::{OFlag, open};
 use nix::pty::{PtyMaster, posix_openpt, ptsname_r, unlockpt};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::stat::Mode;
-use nix::sys::termios::{LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
+use nix::sys::termios::{InputFlags, LocalFlags, OutputFlags, SetArg, tcgetattr, tcsetattr};
 use nix::unistd::{Pid, pipe2, tcgetpgrp};
 
 use super::relay::Relay;
@@ -154,12 +154,14 @@ impl Pty {
         let name = ptsname_r(&master)?;
         let replica = open(&*name, flags, Mode::empty())?;
         sys::set_window_size(&master, terminal.size)?;
+        let mut settings = tcgetattr(&replica)?;
+        // Without it, backspace erases one byte of a character.
+        settings.input_flags.insert(InputFlags::IUTF8);
         if terminal.passive {
-            let mut settings = tcgetattr(&replica)?;
             settings.local_flags.remove(LocalFlags::ECHO);
             settings.output_flags.remove(OutputFlags::OPOST);
-            tcsetattr(&replica, SetArg::TCSANOW, &settings)?;
         }
+        tcsetattr(&replica, SetArg::TCSANOW, &settings)?;
         Ok(Self { master, name, replica })
     }
 }

@@ -98,8 +98,9 @@ fn a_clipboard_write_is_dropped_on_a_terminal_and_kept_in_a_pipe() {
     world.write("copy", "\x1b]52;c;aGk=\x07copied\n");
     let screen = Screen::open(&world);
     screen.tmux(&["set", "-g", "set-clipboard", "on"]);
-    screen.enter("sandbox run -- cat copy");
+    screen.enter("sandbox run -- cat copy; echo status $?");
     screen.shows("copied");
+    screen.shows("status 0");
     assert_eq!(screen.tmux(&["list-buffers"]), "");
     screen.enter("sandbox run -- cat copy | cat");
     eventually("the clipboard", || screen.tmux(&["list-buffers"]).contains("hi"));
@@ -129,4 +130,14 @@ fn ctrl_c_stops_a_calling_script_too() {
     screen.enter("echo status $?");
     screen.shows("status 130");
     assert!(!world.exists("went-on"));
+}
+
+#[test]
+fn backspace_erases_a_whole_character() {
+    let world = World::new();
+    let screen = Screen::open(&world);
+    screen.enter("sandbox run -- sh -c 'echo ready; head -n 1 | od -An -tx1 | tr -d \" \"'");
+    screen.shows("ready");
+    screen.tmux(&["send-keys", "-H", "c3", "a9", "c3", "a9", "7f", "61", "0d"]);
+    screen.shows("c3a9610a");
 }
