@@ -46,7 +46,13 @@ impl Bench {
         let peers = PathBuf::from("/var/tmp/sandbox-peers");
         std::fs::create_dir_all(&peers).unwrap();
         let codex = shell(&peers, INSTALL_PEERS).trim().into();
-        Self { work: tempfile::tempdir_in("/var/tmp").unwrap(), binary, runsc, peers, codex }
+        Self {
+            work: tempfile::Builder::new().prefix("sandbox-bench-").tempdir_in("/var/tmp").unwrap(),
+            binary,
+            runsc,
+            peers,
+            codex,
+        }
     }
 
     /// A new folder, filled by the shell script `make`.
