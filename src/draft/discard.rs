@@ -92,7 +92,7 @@ impl Session {
                 whole.extend(database_files(&database_of(top).unwrap_or_else(|| top.clone())));
             }
         }
-        whole.retain(|top| top.names().next() != Some(b".git"));
+        whole.retain(|top| !top.is_in_git());
         Ok(whole)
     }
 

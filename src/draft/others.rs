@@ -46,7 +46,7 @@ impl Layer {
         let mut paths = BTreeMap::new();
         for layer in seen.iter().chain([&drafted]) {
             stack::walk(layer, &RelPath::root(), &mut |path, kind| {
-                let is_git = path.names().next() == Some(b".git");
+                let is_git = path.is_in_git();
                 let is_dir = kind == Kind::Dir || kind == Kind::Whiteout && self.host.is_dir(path)?;
                 let is_tree = is_dir && !is_git && session.is_output(path, true)?;
                 *paths.entry(path.clone()).or_insert(false) |= is_tree;
@@ -68,7 +68,7 @@ impl Layer {
 
     fn missed_at(&self, session: &Session, seen: &[Store], path: &RelPath) -> Result<Option<Missed>> {
         let (saw, version) = (self.run.saw(seen, path)?, self.version(path)?);
-        let is_git = path.names().next() == Some(b".git");
+        let is_git = path.is_in_git();
         if session.ledger.is_echo(path) && version.is_some_and(|own| own.kind == Kind::Whiteout && own.is_guests) {
             return Ok(Some(Missed::Dropped));
         }

@@ -14,7 +14,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use nix::mount::{MsFlags, mount};
-use nix::sched::{CpuSet, sched_setaffinity};
+use nix::sched::sched_setaffinity;
 use nix::unistd::Pid;
 
 pub use cgroup::sweep;
@@ -66,7 +66,9 @@ impl Cage {
         if self.limits.memory < machine::physical_memory() {
             show_memory(self.limits.memory, scratch).context("cannot show the memory limit to gVisor")?;
         }
-        let cpus = self.limits.cpus.map(choose_cpus).transpose().context("cannot choose CPUs")?;
+        // The guest's `nproc` follows them.
+        let choose = |count: f64| sys::choose_cpus(&machine::own_cpus()?, count.ceil() as usize);
+        let cpus = self.limits.cpus.map(choose).transpose().context("cannot choose CPUs")?;
         let doors: Vec<OwnedFd> = self.cgroups.iter().flat_map(Cgroups::doors).collect::<Result<_, _>>()?;
         sys::before_exec(runsc, move || {
             for door in &doors {
@@ -97,14 +99,4 @@ fn show_memory(bytes: u64, scratch: &Path) -> Result<()> {
     mount(None::<&str>, &uncovered, None::<&str>, MsFlags::MS_PRIVATE | MsFlags::MS_REC, None::<&str>)?;
     fs::write(&meminfo, format!("MemTotal: {} kB\n", bytes / 1024))?;
     Ok(bind(&meminfo, Path::new("/proc/meminfo"))?)
-}
-
-/// As many of our CPUs as `count` needs. The guest's `nproc` follows them.
-fn choose_cpus(count: f64) -> Result<CpuSet> {
-    let own = machine::own_cpus()?;
-    // Sandboxes that run side by side should not all get the first CPUs.
-    let first = usize::from_str_radix(&crate::state::random_hex(2)?, 16)? % own.len().max(1);
-    let mut chosen = CpuSet::new();
-    own.iter().cycle().skip(first).take(own.len().min(count.ceil() as usize)).try_for_each(|cpu| chosen.set(*cpu))?;
-    Ok(chosen)
 }

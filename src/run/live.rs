@@ -17,6 +17,7 @@ use crate::tree::{RelPath, Stamp};
 
 const LONGEST_NAME: usize = 64;
 const SPARE: &str = "spare-";
+const NAMED: &str = "named-";
 
 pub(super) fn folder(dirs: &Dirs) -> PathBuf {
     dirs.state.join("live")
@@ -46,7 +47,7 @@ impl Address {
         let hint = format!("use up to {LONGEST_NAME} letters, digits, dots, dashes and underscores");
         let is_sound = is_plain && (1..=LONGEST_NAME).contains(&name.len());
         ensure!(is_sound, hinted(format!("`{}` cannot name a sandbox", GuestText::new(name)), hint));
-        Ok(Self::new(dirs, format!("named-{name}")))
+        Ok(Self::new(dirs, format!("{NAMED}{name}")))
     }
 
     pub fn name(&self) -> &str {
@@ -118,7 +119,7 @@ pub fn checkpoint(dirs: &Dirs, checkout: &Checkout) -> Result<()> {
 
 /// Has the named sandboxes of `checkout` put their work in the draft, where a new run finds it.
 pub(super) fn collect_work(dirs: &Dirs, checkout: &Checkout) {
-    for session in addresses(dirs).iter().filter(|to| to.name.starts_with("named-")).filter_map(reach) {
+    for session in addresses(dirs).iter().filter(|to| to.name.starts_with(NAMED)).filter_map(reach) {
         // What keeps one from it is told by its own next command.
         session.ask(&Request::Checkpoint(checkout.root.clone()), &[]).ok();
     }
@@ -131,7 +132,7 @@ pub fn refresh(dirs: &Dirs, checkout: &Checkout, paths: &[RelPath]) -> Result<()
 
 fn tell_all(dirs: &Dirs, checkout: &Checkout, request: &Request) -> Result<()> {
     let run = format!("run-{}-", checkout.id());
-    let concerned = addresses(dirs).into_iter().filter(|to| to.name.starts_with(&run) || to.name.starts_with("named-"));
+    let concerned = addresses(dirs).into_iter().filter(|to| to.name.starts_with(&run) || to.name.starts_with(NAMED));
     for session in concerned.filter_map(|address| reach(&address)) {
         session.keeper.send(request).ok();
         // A keeper that is ending hangs up once its changes are in the draft.

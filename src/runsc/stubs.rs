@@ -12,7 +12,6 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -72,9 +71,7 @@ pub fn tend_stubs(pid_file: PathBuf) -> std::io::Result<()> {
 fn hold_to_one_of_two(sentry: Pid) -> Option<CpuSet> {
     let both = sched_getaffinity(sentry).ok()?;
     let cpus = <[usize; 2]>::try_from(sys::cpus_in(&both)).ok()?;
-    let mut one = CpuSet::new();
-    // Sandboxes that run side by side should not all choose the first.
-    one.set(cpus[RandomState::new().hash_one(0) as usize % 2]).ok()?;
+    let one = sys::choose_cpus(&cpus, 1).ok()?;
     for thread in fs::read_dir(format!("/proc/{sentry}/task")).ok()?.flatten() {
         sched_setaffinity(Pid::from_raw(thread.file_name().to_str()?.parse().ok()?), &one).ok();
     }

@@ -6,6 +6,7 @@
 use std::io;
 use std::process::Command;
 
+use bstr::ByteSlice;
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
@@ -27,8 +28,7 @@ pub fn spare_waits(runsc: &mut Command, platform: Platform) {
 
 /// What runsc wrote, without the warnings that [`spare_waits`] causes.
 pub fn without_known_warnings(log: &[u8]) -> Vec<u8> {
-    let is_news = |line: &&[u8]| !line.windows(HARMLESS.len()).any(|part| part == HARMLESS);
-    log.split_inclusive(|&byte| byte == b'\n').filter(is_news).flatten().copied().collect()
+    log.lines_with_terminator().filter(|line| !line.contains_str(HARMLESS)).flatten().copied().collect()
 }
 
 /// One wait is for each doubling of the table of descriptors, and gVisor holds up to two for each file

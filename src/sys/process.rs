@@ -1,5 +1,6 @@
 //! Starting, signalling and reaping processes in ways that `std` and `nix` do not offer.
 
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::process::CommandExt;
@@ -78,6 +79,13 @@ pub fn schedule(process: Pid, how: Scheduling) -> io::Result<()> {
 
 pub fn cpus_in(set: &CpuSet) -> Vec<usize> {
     (0..CpuSet::count()).filter(|cpu| set.is_set(*cpu) == Ok(true)).collect()
+}
+
+/// `count` of the CPUs in `among`. Sandboxes that run side by side should not all get the first ones.
+pub fn choose_cpus(among: &[usize], count: usize) -> nix::Result<CpuSet> {
+    let (first, mut chosen) = (RandomState::new().hash_one(0) as usize % among.len().max(1), CpuSet::new());
+    among.iter().cycle().skip(first).take(among.len().min(count)).try_for_each(|cpu| chosen.set(*cpu))?;
+    Ok(chosen)
 }
 
 pub fn is_scheduled_as_usual() -> bool {

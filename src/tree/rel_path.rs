@@ -81,6 +81,11 @@ impl RelPath {
         folder.is_root() || rest.is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
     }
 
+    /// Whether it is the `.git` at the top, or lies in that.
+    pub fn is_in_git(&self) -> bool {
+        self.names().next() == Some(b".git")
+    }
+
     /// The entries of `map` at and beneath this path.
     pub fn entries_in<'a, V>(&self, map: &'a BTreeMap<Self, V>) -> impl Iterator<Item = (&'a Self, &'a V)> {
         let later = map.range(self..).take_while(|(path, _)| path.as_bytes().starts_with(self.as_bytes()));

@@ -77,7 +77,7 @@ impl Workspace {
             match missed {
                 Missed::Tree => _ = self.ignored.stale.insert(path),
                 _ if path.lineage().any(|step| dropped.contains(&step)) || self.layer().has_undelivered(&path)? => {}
-                Missed::Dropped if path.names().next() == Some(b".git") => {
+                Missed::Dropped if path.is_in_git() => {
                     self.give_git_file(&path, self.git.files.get(&path).cloned())?;
                     self.layer().note_delivered(&path)?;
                 }
@@ -88,7 +88,7 @@ impl Workspace {
                 Missed::Entry(entry) => {
                     self.excuse(&path, entry.size);
                     // What the guest has built must not look newer. git goes by its index's own time.
-                    let mtime = if path.names().next() == Some(b".git") { entry.mtime } else { now() };
+                    let mtime = if path.is_in_git() { entry.mtime } else { now() };
                     let entry = Stamp { mtime, ..entry };
                     let is_given = match entry.kind {
                         Kind::Whiteout => self.send(&path, Change::Remove, None::<File>, 0)?,
