@@ -10,7 +10,7 @@ use super::run_log::{Left, RunLog};
 use super::stack::{self, Folding, Whiteouts, is_too_deep};
 use super::store::Store;
 use super::survey::Surveyor;
-use super::{Changes, Session, now, read_json, write_json};
+use super::{Changes, Draft, Session, now, read_json, write_json};
 use crate::state;
 use crate::tree::{Kind, RelPath, Stamp};
 
@@ -50,6 +50,14 @@ impl RunLog {
     }
 }
 
+impl Draft {
+    /// The layers in which the guest of `run` has seen the draft: what it has delivered, and its generation.
+    pub(super) fn seen_by(&self, run: &RunLog) -> Result<Vec<Store>> {
+        let generation = Store::ours(&self.generation(&run.begun.generation).join("tree"))?;
+        Ok(run.delivered()?.into_iter().chain([generation]).collect())
+    }
+}
+
 impl Session {
     /// Merges a run whose guest is dead.
     pub(super) fn absorb_run(&mut self, run: &RunLog) -> Result<Changes> {
@@ -58,7 +66,7 @@ impl Session {
             self.absorb_instalment(run)?
         } else {
             let changes = self.count(&run.upper()?, run)?;
-            self.absorb(&run.upper()?, run, &self.seen_by(run)?)?;
+            self.absorb(&run.upper()?, run, &self.draft.seen_by(run)?)?;
             changes
         };
         let caches = Store::ours(&run.dir.join("home"))?;
@@ -91,7 +99,7 @@ impl Session {
         instalment.folder(&RelPath::root(), false)?;
         let changes = self.count(&staged, run)?;
         stack::link_tree(&staged, &links)?;
-        self.absorb(&staged, run, &self.seen_by(run)?)?;
+        self.absorb(&staged, run, &self.draft.seen_by(run)?)?;
         for (path, kind) in links.list(&RelPath::root())? {
             Folding { upper: &links, lower: &delivered, bin: None }.fold(&path, kind, Whiteouts::All)?;
         }
@@ -99,15 +107,10 @@ impl Session {
         Ok(changes)
     }
 
-    pub(super) fn seen_by(&self, run: &RunLog) -> Result<Vec<Store>> {
-        let generation = Store::ours(&self.draft.generation(&run.begun.generation).join("tree"))?;
-        Ok(run.delivered()?.into_iter().chain([generation]).collect())
-    }
-
     /// Makes `upper` ready to be merged, and says how it differs from what its guest saw before.
     pub(super) fn count(&mut self, upper: &Store, run: &RunLog) -> Result<Changes> {
         run.open_users_folders(upper, &self.host)?;
-        let seen = self.seen_by(run)?;
+        let seen = self.draft.seen_by(run)?;
         let host = &self.host;
         let surveyor = Surveyor {
             top: upper,

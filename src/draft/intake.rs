@@ -194,8 +194,6 @@ impl Intake<'_> {
         if self.session.ledger.is_echo(path) || self.session.is_output(path, drafted.kind == Kind::Dir)? {
             return Ok(());
         }
-        let saw = self.saw(path)?;
-        let seen = saw.map(|(_, stamp)| stamp);
         let is_known = match drafted.kind {
             Kind::Dir => {
                 return self
@@ -206,13 +204,13 @@ impl Intake<'_> {
                     .try_for_each(|(child, _)| self.keep_other_runs_work(child));
             }
             Kind::Whiteout => {
-                let is_covered = |layer| stack::covers(layer, path).unwrap_or(false);
-                seen.map_or(self.seen.iter().any(is_covered), |seen| seen.kind == Kind::Whiteout)
+                self.run.saw_deleted(self.seen, path)?
                     || self.is_in_replaced_folder(path)?
                     || self.upper.kind(path)?.is_none_or(|kind| kind == Kind::Whiteout)
             }
             _ => {
-                seen.is_some_and(|seen| seen.ino == drafted.ino) || self.session.tree.same(path, self.upper, path)?
+                let saw = self.saw(path)?;
+                saw.is_some_and(|(_, saw)| saw.ino == drafted.ino) || self.session.tree.same(path, self.upper, path)?
                 // An `undo` returns a version as a copy.
                 || saw.map_or(Ok(false), |(layer, _)| self.session.tree.same(path, layer, path))?
             }

@@ -74,7 +74,7 @@ impl Layer {
 
     /// Call it before looking at the host's `top`, which an `apply` may be halfway through replacing.
     pub fn await_apply(&mut self, top: &RelPath) -> Result<()> {
-        self.version(top)?.map_or(Ok(()), |_| self.hold_draft())
+        self.version(top)?.map_or(Ok(()), |_| self.hold_draft().map(drop))
     }
 
     /// Gives each of `changes`, which lie within `top`, its verdict, and adds the guest's own paths there.
@@ -147,7 +147,7 @@ impl Layer {
                 version.kind == Kind::Dir && !is_folder && (now.is_some() || came_later)
             }
             Some(_) => {
-                let seen = session.seen_by(&self.run)?;
+                let seen = self.draft.seen_by(&self.run)?;
                 let saw = self.run.saw(&seen, path)?.filter(|_| version.kind != Kind::Whiteout);
                 saw.map_or(Ok(false), |(layer, _)| layer.same(path, &session.tree, path))?
             }
@@ -162,8 +162,7 @@ impl Layer {
     /// Whether the host has at `path` what the draft had from this guest, as after an `apply`.
     /// The guest may have written more since.
     pub fn is_applied(&self, path: &RelPath) -> Result<bool> {
-        let seen: Vec<_> =
-            self.run.delivered()?.into_iter().chain([Store::ours(&self.below().join("tree"))?]).collect();
+        let seen = self.draft.seen_by(&self.run)?;
         self.run.saw(&seen, path)?.map_or(Ok(false), |(layer, _)| layer.same(path, &self.host, path))
     }
 

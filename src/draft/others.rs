@@ -39,10 +39,9 @@ impl Layer {
     /// Where the draft differs from what the guest has had from it or given to it. The draft stays
     /// locked until [`Layer::end_user_edits`].
     pub fn missed(&mut self) -> Result<BTreeMap<RelPath, Missed>> {
-        self.hold_draft()?;
+        let mut session = self.take_session()?;
         self.edition = self.draft.edition()?;
-        let mut session = self.session.take().context("the draft is not locked")?;
-        let (seen, drafted) = (session.seen_by(&self.run)?, Store::ours(&session.dir().join("tree"))?);
+        let (seen, drafted) = (self.draft.seen_by(&self.run)?, Store::ours(&session.dir().join("tree"))?);
         let mut paths = BTreeMap::new();
         for layer in seen.iter().chain([&drafted]) {
             stack::walk(layer, &RelPath::root(), &mut |path, kind| {
@@ -193,11 +192,10 @@ impl Layer {
 
     /// Gives the guest's layers, which have nothing at `top`, the part of that ignored tree that the draft has now.
     pub fn renew_tree(&mut self, top: &RelPath) -> Result<()> {
-        self.hold_draft()?;
+        let is_drafted = self.hold_draft()?.0.tree.stamp(top)?.is_some();
         self.forget_delivered(top, false)?;
         self.record(top, None, Left::Renewed(now()))?;
         // The overlay looks into the generation only through the folders that it has found there.
-        let is_drafted = self.session.as_ref().map_or(Ok(None), |session| session.tree.stamp(top))?.is_some();
         let can_link = is_drafted
             && self.generation.is_dir(&top.parent().unwrap_or_default())?
             && self.claim_generation()?.is_some();
@@ -214,8 +212,7 @@ impl Layer {
 
     /// Lets the draft give way to the host, and keeps it locked until [`Layer::end_user_edits`].
     pub fn reconcile(&mut self) -> Result<()> {
-        self.hold_draft()?;
-        self.session.as_mut().map(Session::reconcile).transpose().map(drop)
+        self.hold_draft()?.0.reconcile().map(drop)
     }
 }
 

@@ -67,6 +67,13 @@ pub struct RunLog {
     pub originals: Originals,
 }
 
+/// What decides a path in the layers above the host.
+enum Top<'a> {
+    Entry(&'a Store, Stamp),
+    Covered,
+    Host,
+}
+
 impl Begun {
     pub fn read(layer: &Path) -> Result<Option<Self>> {
         read_json(&layer.join(BEGUN))
@@ -130,16 +137,25 @@ impl RunLog {
 
     /// The layer in which the guest saw `path`, of `seen`: what it has delivered, and its generation.
     pub fn saw<'a>(&self, seen: &'a [Store], path: &RelPath) -> Result<Option<(&'a Store, Stamp)>> {
+        Ok(if let Top::Entry(layer, stamp) = self.top_of(seen, path)? { Some((layer, stamp)) } else { None })
+    }
+
+    /// Whether one of `seen` took `path` from the guest, be it with a folder above it.
+    pub fn saw_deleted(&self, seen: &[Store], path: &RelPath) -> Result<bool> {
+        Ok(matches!(self.top_of(seen, path)?, Top::Covered | Top::Entry(_, Stamp { kind: Kind::Whiteout, .. })))
+    }
+
+    fn top_of<'a>(&self, seen: &'a [Store], path: &RelPath) -> Result<Top<'a>> {
         let is_replaced = path.lineage().any(|step| self.replaced.contains(&step));
         for layer in &seen[..seen.len().saturating_sub(is_replaced.into())] {
             if let Some(stamp) = layer.stamp(path)? {
-                return Ok(Some((layer, stamp)));
+                return Ok(Top::Entry(layer, stamp));
             }
             if stack::covers(layer, path)? {
-                break;
+                return Ok(Top::Covered);
             }
         }
-        Ok(None)
+        Ok(Top::Host)
     }
 
     pub fn append(&mut self, edit: Edit) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Making way in a run's layer for the user's edits, so that none is taken for the guest's and no work is lost.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::conflicts::Cause;
 use super::ledger::Base;
@@ -13,11 +13,13 @@ use crate::tree::{Kind, RelPath, Stamp, Tree};
 
 impl Layer {
     /// Takes the draft's lock until [`Layer::end_user_edits`].
-    pub(super) fn hold_draft(&mut self) -> Result<()> {
-        if self.session.is_none() {
-            self.session = Some(self.draft.lock()?);
-        }
-        Ok(())
+    pub(super) fn hold_draft(&mut self) -> Result<(&mut Session, &RunLog)> {
+        let session = self.take_session()?;
+        Ok((self.session.insert(session), &self.run))
+    }
+
+    pub(super) fn take_session(&mut self) -> Result<Session> {
+        self.session.take().map_or_else(|| self.draft.lock(), Ok)
     }
 
     /// Lets the draft give way as the guest has, and says what was set aside.
@@ -36,10 +38,9 @@ impl Layer {
     /// work that is not in the draft yet as a conflict.
     pub fn rescue(&mut self, path: &RelPath, was: Option<Stamp>) -> Result<()> {
         let Some(version) = self.version(path)?.filter(|version| version.is_guests) else { return Ok(()) };
-        self.hold_draft()?;
-        let session = self.session.as_mut().context("the draft is not locked")?;
-        self.is_draft_stale |= session.covers(path)?;
-        if self.run.begun.keep && version.is_in_upper { session.rescue(&self.run, path, version, was) } else { Ok(()) }
+        self.is_draft_stale |= self.hold_draft()?.0.covers(path)?;
+        let (session, run) = self.hold_draft()?;
+        if run.begun.keep && version.is_in_upper { session.rescue(run, path, version, was) } else { Ok(()) }
     }
 
     /// The user's edit takes the place of what was delivered at `path`, so that the guest can make the same change again.
@@ -61,9 +62,9 @@ impl Layer {
         }
         // The new folder will hide the generation, whose version must still count as one that the guest has seen.
         if self.is_drafted(path)? {
-            let seen = [self.run.begin_delivering()?, Store::ours(&self.below().join("tree"))?];
-            if seen[0].stamp(path)?.is_none() && self.run.saw(&seen, path)?.is_some() {
-                link_one(&self.generation, path, &seen[0])?;
+            let delivered = self.run.begin_delivering()?;
+            if delivered.stamp(path)?.is_none() && self.run.saw(&self.draft.seen_by(&self.run)?, path)?.is_some() {
+                link_one(&self.generation, path, &delivered)?;
             }
         }
         link_one(self.holder(version), path, &self.held()?)
@@ -81,14 +82,13 @@ impl Layer {
 
     /// The draft as the guest has it mounted, to be changed. `None` while another sandbox has it too.
     pub fn claim_generation(&mut self) -> Result<Option<Tree>> {
-        self.hold_draft()?;
-        let own = &self.run.begun.generation;
-        for layer in self.draft.layers()?.iter().filter(|layer| **layer != self.run.dir) {
-            if Begun::read(layer)?.is_some_and(|begun| begun.generation == *own) {
+        let (session, run) = self.hold_draft()?;
+        for layer in session.draft.layers()?.iter().filter(|layer| **layer != run.dir) {
+            if Begun::read(layer)?.is_some_and(|begun| begun.generation == run.begun.generation) {
                 return Ok(None);
             }
         }
-        self.session.as_mut().filter(|session| session.generation == *own).map(Session::writable).transpose()?;
+        (session.generation == run.begun.generation).then(|| session.writable()).transpose()?;
         Ok(Some(self.generation.tree().subtree(&RelPath::root())?))
     }
 
@@ -159,14 +159,14 @@ impl Layer {
 
 impl Session {
     fn rescue(&mut self, run: &RunLog, path: &RelPath, version: Version, was: Option<Stamp>) -> Result<()> {
-        let (upper, seen) = (run.upper()?, self.seen_by(run)?);
+        let (upper, seen) = (run.upper()?, self.draft.seen_by(run)?);
         let saw = run.saw(&seen, path)?;
         let is_at_stake = match version.kind {
             Kind::Dir if self.is_output(path, true)? => return self.shelve_copy(run, path),
             Kind::Dir | Kind::Special => return Ok(()),
             Kind::Whiteout => {
                 let is_drafted = self.covers(path)? && self.tree.kind(path)?.is_none_or(|kind| kind == Kind::Whiteout);
-                if is_drafted || saw.is_some_and(|(_, saw)| saw.kind == Kind::Whiteout) {
+                if is_drafted || run.saw_deleted(&seen, path)? {
                     return Ok(());
                 }
                 let kinds = was.map(|was| was.kind).zip(self.host.kind(path)?);

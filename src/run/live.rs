@@ -125,6 +125,13 @@ pub(super) fn collect_work(dirs: &Dirs, checkout: &Checkout) {
     }
 }
 
+/// Shows the sandboxes of `checkout` what this tool has just written there. Else they could take that and the
+/// user's next edit for one change, which would cancel out or conflict with their own.
+pub fn catch_up(dirs: &Dirs, checkout: &Checkout) {
+    // The writing is done either way, and a sandbox that cannot follow it says so itself.
+    tell_all(dirs, checkout, &Request::CatchUp(checkout.root.clone())).ok();
+}
+
 /// Has the sandboxes of `checkout` take the host's version of `paths`, after those left the draft.
 pub fn refresh(dirs: &Dirs, checkout: &Checkout, paths: &[RelPath]) -> Result<()> {
     tell_all(dirs, checkout, &Request::Refresh(checkout.root.clone(), paths.into()))

@@ -54,6 +54,8 @@ pub enum Request {
     Describe,
     /// If the sandbox works in this checkout, bring the draft up to date with it.
     Checkpoint(PathBuf),
+    /// If the sandbox works in this checkout, show it what has changed there by now.
+    CatchUp(PathBuf),
     /// If the sandbox works in this checkout, show it the host's version of these paths.
     Refresh(PathBuf, Vec<RelPath>),
     Stop,

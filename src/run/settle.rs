@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Outcome;
+use super::{Outcome, live};
 use crate::checkout::Checkout;
 use crate::draft::Draft;
 use crate::policy::WriteMode;
@@ -35,6 +35,7 @@ impl Outcome {
                 let draft = Draft::open(dirs, checkout)?;
                 let files = (self.changes.total > 0).then(|| review::apply_run(&draft, &self.changes)).transpose()?;
                 let commits = checkout.git.is_some().then(|| review::advance_branch(&draft)).transpose()?;
+                files.is_some().then(|| live::catch_up(dirs, checkout));
                 let (files, commits) = (files.unwrap_or_default(), commits.unwrap_or_default());
                 Ok(Settled::LetOut(Box::new(LetOut { draft, files, commits })))
             }

@@ -57,13 +57,16 @@ impl Verb {
             Err(error) if !matches!(self, Self::Discard(_)) => return Err(error),
             _ => {}
         }
-        match self {
+        let writes_checkout = matches!(self, Self::Apply(_) | Self::Undo(_));
+        let exit = match self {
             Self::Status(args) => args.run(&draft, &place),
             Self::Diff(args) => args.run(&draft, &place),
             Self::Apply(args) => args.run(&draft, &place),
             Self::Discard(args) => args.run(&draft, &place),
             Self::Undo(args) => args.run(&draft, &place),
-        }
+        };
+        writes_checkout.then(|| live::catch_up(&context.dirs, draft.checkout()));
+        exit
     }
 }
 

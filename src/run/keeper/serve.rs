@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixListener;
+use std::path::Path;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -153,7 +154,7 @@ impl Server<'_, '_> {
 
     fn answer(&mut self, id: CallerId, request: Request, fds: &[OwnedFd]) -> Result<Option<Reply>> {
         let is_named = self.tenure != Tenure::OneCommand;
-        let is_here = |root| is_named && self.sandbox.plan.checkout().is_some_and(|checkout| checkout.root == root);
+        let is_here = |root: &Path| self.sandbox.plan.checkout().is_some_and(|checkout| checkout.root == root);
         match request {
             Request::Run { invocation, streams } if is_named && !self.running.contains_key(&id) => {
                 if self.sandbox.with_workspace(Workspace::before_command)? == Some(true) {
@@ -174,17 +175,22 @@ impl Server<'_, '_> {
             }
             // Under `--write apply` the changes must wait for the caller that applies them.
             Request::Checkpoint(root)
-                if is_here(root.clone()) && self.sandbox.plan.policy.write != WriteMode::Apply =>
+                if is_named && is_here(&root) && self.sandbox.plan.policy.write != WriteMode::Apply =>
             {
                 self.merge(Workspace::checkpoint)?;
                 return Ok(Some(Reply::Done));
             }
-            Request::Refresh(root, paths) if is_here(root.clone()) => {
+            Request::CatchUp(root) if is_here(&root) => {
+                self.sandbox.with_workspace(Workspace::forward_pending)?;
+                self.announce(self.sandbox.take_notices()?);
+                return Ok(Some(Reply::Done));
+            }
+            Request::Refresh(root, paths) if is_named && is_here(&root) => {
                 self.sandbox.with_workspace(|workspace| workspace.refresh(paths))?;
                 self.merge(Workspace::follow)?;
                 return Ok(Some(Reply::Done));
             }
-            Request::Checkpoint(_) | Request::Refresh(..) => return Ok(Some(Reply::Done)),
+            Request::Checkpoint(_) | Request::CatchUp(_) | Request::Refresh(..) => return Ok(Some(Reply::Done)),
             Request::Run { .. } | Request::Launch { .. } | Request::Claim { .. } | Request::Stop => {
                 return Ok(Some(Reply::Stale(Vec::new())));
             }

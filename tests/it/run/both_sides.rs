@@ -112,11 +112,12 @@ fn a_name_that_the_user_removed_and_an_applied_secret_are_the_guests_to_change()
 fn the_guest_can_delete_again_what_the_user_has_restored() {
     let world = World::new();
     world.sandbox(["start", "dev"]).done().ok();
-    for _ in 0..2 {
+    // The second way is git's too, on a machine so busy that the file stays empty for a while.
+    for restore in ["git checkout -q .", "mkdir src; touch src/lib.txt; sleep 0.1; git checkout -q ."].repeat(2) {
         in_dev(&world, "rm -r README.md src");
         world.sandbox(["apply"]).done().ok();
         assert!(!world.exists("README.md") && !world.exists("src"));
-        world.host("git checkout -q .").ok();
+        world.host(restore).ok();
     }
     world.sandbox(["stop", "dev"]).done().ok();
     assert_eq!(world.sandbox(["status"]).done().ok(), "");
