@@ -234,7 +234,10 @@ fn play(seed: u64) {
                 let mut files = model.host.clone();
                 let script = dice.operation(&mut files, &text);
                 say(&format!("host: {script}"));
-                world.host(&script).ok();
+                // On a busy machine the sandbox learns of an operation piece by piece.
+                world
+                    .host(&if step % 2 == seed as usize % 2 { script } else { script.replace("; ", "; sleep 0.04; ") })
+                    .ok();
                 model.host_becomes(files);
             }
             17 | 18 => {
