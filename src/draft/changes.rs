@@ -83,7 +83,7 @@ impl Changes {
     }
 
     pub(super) fn with(mut self, outcome: Reconciled) -> Self {
-        Reconciled { conflicts: self.conflicts, dropped_units: self.dropped_units } = outcome.each_once();
+        Reconciled { conflicts: self.conflicts, dropped_units: self.dropped_units, .. } = outcome.each_once();
         self.conflicts.truncate(MOST_LISTED);
         self.dropped_units.truncate(MOST_LISTED);
         self

@@ -1,4 +1,4 @@
-//! Versions that were set aside. Each stays until the user merges or discards it.
+//! Versions that were set aside. Each stays until the user merges or discards it, or takes their edit back.
 
 use std::ffi::OsString;
 use std::fs;
@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::ledger::{Base, LARGEST_BASE};
+use super::ledger::{Base, LARGEST_BASE, Seen};
 use super::store::Store;
 use super::{Session, children, now, read_json, stack, write_json};
 use crate::checkout::output;
@@ -38,7 +38,7 @@ pub const SHELF: &str = "shelved-";
 struct Record {
     path: RelPath,
     cause: Cause,
-    base_mode: Option<u32>,
+    base: Option<Seen>,
 }
 
 /// A folder with the record, `base` if the common ancestor is known, and, put there last, `version`.
@@ -48,7 +48,8 @@ pub struct Conflict {
     pub cause: Cause,
     /// Of the version that was set aside. A whiteout stands for a deletion.
     pub stamp: Stamp,
-    pub base_mode: Option<u32>,
+    /// The host's entry that the version was made from.
+    pub(super) seen: Option<Seen>,
     pub dir: PathBuf,
 }
 
@@ -60,6 +61,24 @@ impl Conflict {
 
     pub fn base() -> RelPath {
         RelPath::root().join("base")
+    }
+
+    pub fn base_mode(&self) -> Option<u32> {
+        self.seen.as_ref().map(|seen| seen.stamp.mode)
+    }
+
+    /// The version, or all that is in it if it is a folder: each path in the checkout, with its name in [`Conflict::dir`].
+    pub fn entries(&self) -> Result<Vec<(RelPath, RelPath)>> {
+        let mut names = vec![Self::version()];
+        if self.stamp.kind == Kind::Dir {
+            stack::walk(&Store::ours(&self.dir)?, &Self::version(), &mut |name, _| {
+                names.push(name.clone());
+                Ok(true)
+            })?;
+        }
+        names.sort();
+        let path_of = |name: &RelPath| name.names().skip(1).fold(self.path.clone(), |path, step| path.join(step));
+        Ok(names.into_iter().map(|name| (path_of(&name), name)).collect())
     }
 
     pub fn is_deletion(&self) -> bool {
@@ -77,8 +96,8 @@ impl Session {
         let mut conflicts = Vec::new();
         for dir in children(&self.draft.dir.join("conflicts"))? {
             match (read_json(&dir.join("record.json"))?, Store::ours(&dir)?.stamp(&Conflict::version())?) {
-                (Some(Record { path, cause, base_mode }), Some(stamp)) => {
-                    conflicts.push(Conflict { path, cause, stamp, base_mode, dir })
+                (Some(Record { path, cause, base: seen }), Some(stamp)) => {
+                    conflicts.push(Conflict { path, cause, stamp, seen, dir })
                 }
                 _ => state::remove_tree(&dir)?,
             }
@@ -112,10 +131,7 @@ impl Session {
     pub(super) fn shelve(&mut self, from: &Store, path: &RelPath, label: &str) -> Result<()> {
         let dir = self.draft.dir.join("conflicts").join(format!("{SHELF}{}-{label}", state::digest(path.as_bytes())));
         state::remove_tree(&dir)?;
-        write_json(
-            &dir.join("record.json"),
-            &Record { path: path.clone(), cause: Cause::Superseded, base_mode: None },
-        )?;
+        write_json(&dir.join("record.json"), &Record { path: path.clone(), cause: Cause::Superseded, base: None })?;
         from.rename(path, &Store::ours(&dir)?, &Conflict::version())?;
         self.outcome.dropped_units.push(path.clone());
         Ok(())
@@ -135,9 +151,8 @@ impl Session {
         place: impl FnOnce(&Store, &RelPath) -> Result<()>,
     ) -> Result<()> {
         let dir = self.draft.dir.join("conflicts").join(format!("{:020}-{}", now(), state::random_hex(2)?));
-        let base_mode =
-            if let Some(Base::Seen(seen)) = self.ledger.bases.get(path) { Some(seen.stamp.mode) } else { None };
-        write_json(&dir.join("record.json"), &Record { path: path.clone(), cause, base_mode })?;
+        let base = if let Some(Base::Seen(seen)) = self.ledger.bases.get(path) { Some(seen.clone()) } else { None };
+        write_json(&dir.join("record.json"), &Record { path: path.clone(), cause, base })?;
         if let Some(digest) = self.ledger.bases.get(path).and_then(Base::digest) {
             // A file that the guest deleted has a digest but no copy.
             fs::hard_link(self.base_copy(digest), dir.join(Conflict::base().as_path())).ok();

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::conflicts::Cause;
 use super::git_overlap::Overlap;
 use super::ledger::{Base, LARGEST_BASE, Seen};
-use super::run_log::RunLog;
+use super::run_log::{Begun, RunLog};
 use super::stack::{self, Folding, Whiteouts, is_too_deep};
 use super::store::Store;
 use super::units::{database_files, database_of};
@@ -52,6 +52,17 @@ impl Session {
         // A build may have read the old text after the host's file was written.
         forwarded.iter().try_for_each(|path| self.tree.set_mtime(path, now()))?;
         self.reconcile().map(drop)
+    }
+
+    /// Gives each of the draft's entries within `top` a base of its own, since git has stopped ignoring that tree.
+    pub(super) fn dissolve_unit(&mut self, top: &RelPath, since: i64) -> Result<()> {
+        self.writable()?;
+        self.ledger.bases.remove(top);
+        let (upper, host) = (Store::ours(&self.dir().join("tree"))?, self.host.stamp(top)?);
+        let run = RunLog { begun: Begun { start: since, ..Begun::default() }, ..RunLog::default() };
+        let mut intake =
+            Intake { session: self, upper: &upper, run: &run, seen: &[], diverged: false, forwarded: Vec::new() };
+        upper.stamp(top)?.map_or(Ok(()), |entry| intake.entry(top, entry, host))
     }
 }
 
@@ -166,6 +177,16 @@ impl Intake<'_> {
 
     /// `lost_its_draft`: the upper layer only adds to this tree, and the draft has none of it.
     fn unit(&mut self, path: &RelPath, host: Option<Stamp>, lost_its_draft: bool) -> Result<()> {
+        // The user's files were forwarded while git did not ignore this tree.
+        for (inner, _) in path.entries_in(&self.run.edits) {
+            if self
+                .upper
+                .stamp(inner)?
+                .is_some_and(|own| own.kind != Kind::Dir && self.run.is_users(inner, &own) && inner != path)
+            {
+                self.upper.remove(inner)?;
+            }
+        }
         let seen_at = self.run.saw_tree_at(path);
         let applied = self.session.ledger.applied.get(path).copied().filter(|applied| *applied > seen_at);
         let built_on_draft = self.seen.last().map_or(Ok(false), |generation| generation.is_dir(path))?;

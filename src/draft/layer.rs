@@ -104,7 +104,7 @@ impl Layer {
     pub fn begin(&mut self, begin: Begin) -> Result<Reconciled> {
         let mut session = self.draft.lock()?;
         let start = now();
-        session.reconcile()?;
+        session.bring_up_to_date()?;
         session.drop_echoes(&begin.hidden)?;
         session.outdate_host_output()?;
         session.refresh_caches(&self.run.begun.caches)?;

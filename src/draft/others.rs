@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use super::run_log::{Left, RunLog};
 use super::store::Store;
 use super::units::SCAN_BUDGET;
-use super::{Draft, Layer, Session, now, stack};
+use super::{Draft, Layer, Session, children, now, stack};
 use crate::tree::{Kind, RelPath, Stamp};
 
 /// Changes whenever the draft does.
@@ -34,6 +34,10 @@ impl Draft {
 impl Layer {
     pub fn has_draft_changed(&self) -> Result<bool> {
         Ok(self.draft.edition()? != self.edition)
+    }
+
+    pub fn has_conflicts(&self) -> Result<bool> {
+        Ok(!children(&self.draft.dir.join("conflicts"))?.is_empty())
     }
 
     /// Where the draft differs from what the guest has had from it or given to it. The draft stays
@@ -212,7 +216,7 @@ impl Layer {
 
     /// Lets the draft give way to the host, and keeps it locked until [`Layer::end_user_edits`].
     pub fn reconcile(&mut self) -> Result<()> {
-        self.hold_draft()?.0.reconcile().map(drop)
+        self.hold_draft()?.0.bring_up_to_date().map(drop)
     }
 }
 

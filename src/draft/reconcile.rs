@@ -18,6 +18,8 @@ pub struct Reconciled {
     pub conflicts: Vec<RelPath>,
     /// Ignored files and trees whose draft version has just been shelved.
     pub dropped_units: Vec<RelPath>,
+    /// Paths whose conflict has just ended by itself.
+    pub revived: Vec<RelPath>,
 }
 
 impl Reconciled {
@@ -39,7 +41,7 @@ struct Pass<'a> {
 impl Session {
     /// Afterwards the draft covers only host entries that are as the guest saw them, and no
     /// folder outside an ignored tree is opaque.
-    pub fn reconcile(&mut self) -> Result<Reconciled> {
+    pub(super) fn reconcile(&mut self) -> Result<Reconciled> {
         for path in self.ledger.hidden.clone() {
             if self.host.stamp(&path)?.is_none() || !self.covers(&path)? {
                 self.ledger.hidden.remove(&path);
@@ -75,6 +77,12 @@ impl Pass<'_> {
     fn entry(&mut self, path: &RelPath, kind: Kind) -> Result<bool> {
         let host = self.session.host.stamp(path)?;
         let host_folder = host.filter(|host| host.kind == Kind::Dir);
+        if let Some(&Base::Unit { ino, since }) = self.session.ledger.bases.get(path)
+            && host_folder.is_some_and(|host| host.ino == ino)
+            && !self.session.is_output(path, true)?
+        {
+            self.session.dissolve_unit(path, since)?;
+        }
         let base = self.session.ledger.bases.get(path);
         let (has_base, base_mode) = (base.is_some(), base.and_then(Base::folder_mode));
         let stands = match (base, host_folder) {

@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
+use super::ledger::Seen;
 use super::run_log::{Begun, RunLog};
 use super::store::Store;
-use super::{Conflict, Session, now, stack};
+use super::{Cause, Conflict, Reconciled, Session, database_of, now, stack};
 use crate::state;
 use crate::tree::{Kind, RelPath, Stamp};
 
@@ -19,6 +20,37 @@ pub struct Reinstatement<'a> {
 }
 
 impl Session {
+    /// Like [`Session::reconcile`], and then returns to the draft each version that gave way to an edit which the
+    /// user has taken back: a stash, a rebase or a formatter only passes through other texts.
+    /// No run may be merging, since its guest has not seen these versions.
+    pub fn bring_up_to_date(&mut self) -> Result<Reconciled> {
+        self.reconcile()?;
+        let (conflicts, mut layer) = (self.conflicts()?, None);
+        for conflict in conflicts.iter().rev() {
+            if self.is_over(conflict)? {
+                let mut into = layer.take().map_or_else(|| Reinstatement::begin(self), Ok)?;
+                if !into.overlaps(&conflict.path)? && into.add(self, conflict, None)? {
+                    self.outcome.revived.push(conflict.path.clone());
+                }
+                layer = Some(into);
+            }
+        }
+        layer.map(|layer| layer.finish(self)).transpose()?;
+        Ok(self.outcome.clone())
+    }
+
+    /// Whether the guest's view has the very file that the conflict's version was made from.
+    fn is_over(&self, conflict: &Conflict) -> Result<bool> {
+        let path = &conflict.path;
+        let is_single = |seen: &&Seen| seen.digest.is_some() && !seen.database && database_of(path).is_none();
+        let Some(seen) = conflict.seen.as_ref().filter(is_single) else { return Ok(false) };
+        let is_back = |host: Stamp| host.mode == seen.stamp.mode && seen.has_content_of(path, &self.host, host);
+        Ok(conflict.cause == Cause::Edited
+            && conflict.stamp.kind != Kind::Dir
+            && self.host.stamp(path)?.is_some_and(is_back)
+            && (self.ledger.is_echo(path) || !self.covers(path)?))
+    }
+
     /// Where the guest's view of `path` comes from, and what is there.
     pub fn view(&self, path: &RelPath) -> Result<Option<(&Store, Stamp)>> {
         let store = if self.covers(path)? { &self.tree } else { &self.host };
@@ -55,7 +87,10 @@ impl<'a> Reinstatement<'a> {
         }
         self.upper.set_mtime(path, now())?;
         // With no common ancestor, the host's file may be a secret that no guest has seen.
-        let is_unrelated = merged.is_none() && !conflict.is_deletion() && kept.stamp(&Conflict::base())?.is_none();
+        let is_unrelated = merged.is_none()
+            && !conflict.is_deletion()
+            && kept.stamp(&Conflict::base())?.is_none()
+            && !session.is_over(conflict)?;
         if is_unrelated && session.host.kind(path)? == Some(Kind::File) {
             self.begun.hidden.insert(path.clone());
             if session.ledger.is_echo(path) {

@@ -35,6 +35,16 @@ pub struct FileStat {
     pub binary: bool,
 }
 
+impl FileStat {
+    fn plus(self, other: Self) -> Self {
+        Self {
+            added: self.added + other.added,
+            removed: self.removed + other.removed,
+            binary: self.binary || other.binary,
+        }
+    }
+}
+
 pub struct Patches<'a> {
     snapshot: &'a Snapshot,
     style: PatchStyle,
@@ -84,9 +94,13 @@ impl<'a> Patches<'a> {
 
     /// What the guest did to the version that it saw. The user's own version is not shown.
     pub fn write_conflict(&self, conflict: &Conflict, out: &mut dyn Write) -> Result<FileStat> {
-        let (kept, base, version) = (Store::ours(&conflict.dir)?, Conflict::base(), Conflict::version());
-        let old = kept.stamp(&base)?.map(|stamp| Stamp { mode: conflict.base_mode.unwrap_or(stamp.mode), ..stamp });
-        self.write(&conflict.path, Side::of(&kept, &base, old), Side::of(&kept, &version, Some(conflict.stamp)), out)
+        let (kept, base, mut sum) = (Store::ours(&conflict.dir)?, Conflict::base(), FileStat::default());
+        let old = kept.stamp(&base)?.map(|stamp| Stamp { mode: conflict.base_mode().unwrap_or(stamp.mode), ..stamp });
+        for (path, name) in conflict.entries()? {
+            let old = Side::of(&kept, &base, old.filter(|_| path == conflict.path));
+            sum = sum.plus(self.write(&path, old, Side::of(&kept, &name, kept.stamp(&name)?), out)?);
+        }
+        Ok(sum)
     }
 
     fn write(
@@ -97,8 +111,7 @@ impl<'a> Patches<'a> {
         out: &mut dyn Write,
     ) -> Result<FileStat> {
         if old.zip(new).is_some_and(|(old, new)| old.stamp.kind != new.stamp.kind) {
-            let (gone, come) = (self.write(path, old, None, out)?, self.write(path, None, new, out)?);
-            return Ok(FileStat { added: come.added, removed: gone.removed, binary: gone.binary || come.binary });
+            return Ok(self.write(path, old, None, out)?.plus(self.write(path, None, new, out)?));
         }
         let [old_mode, new_mode] = [old, new].map(|side| side.map(|side| git_mode(&side.stamp)));
         let is_unchanged = match old.zip(new) {

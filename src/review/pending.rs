@@ -158,7 +158,7 @@ impl Pending {
     }
 
     pub(super) fn guarded_by(session: &mut Session, scope: &Scope, adapt: fn(Guard) -> Guard) -> Result<Self> {
-        let dropped = session.reconcile()?.dropped_units;
+        let dropped = session.bring_up_to_date()?.dropped_units;
         let picker = Picker::new(scope, session)?;
         let survey = session.survey(&|folder| picker.opens(folder))?;
         let (mut ignored, mut git_folders, mut conflicts) =

@@ -65,6 +65,6 @@ fn merge(session: &mut Session, conflict: &Conflict) -> Result<Option<Merged>> {
     merge.labels("base", ours, theirs);
     let mut content = Vec::new();
     merge.to_writer(&mut content)?;
-    let mode = if conflict.base_mode == Some(current.mode) { conflict.stamp.mode } else { current.mode };
+    let mode = if conflict.base_mode() == Some(current.mode) { conflict.stamp.mode } else { current.mode };
     Ok(Some(Merged { content, mode: mode & PERMISSIONS, has_markers: merge.is_conflicted() }))
 }

@@ -119,6 +119,8 @@ pub enum Notice {
     Unreachable(String, String),
     /// The user's edits won over these paths of the draft.
     SetAside(Vec<RelPath>),
+    /// The user has taken such edits back.
+    Revived(Vec<RelPath>),
     /// The draft's ignored output here gave way to the host's.
     Dropped(Vec<RelPath>),
     /// The host has removed this folder, and the guest's view of it could not follow.

@@ -25,6 +25,9 @@ impl fmt::Display for Notice {
                     GuestText::new(why)
                 )
             }
+            Self::Revived(paths) => {
+                write!(f, "your edit of {} is undone, so the sandbox's change stands again", some_of(paths))
+            }
             Self::SetAside(paths) => {
                 write!(
                     f,

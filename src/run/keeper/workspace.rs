@@ -44,6 +44,8 @@ pub struct Workspace {
     pub(super) line: Option<Line>,
     /// What the host has changed and the guest has not been shown.
     pub(super) pending: Batch,
+    /// Whether an edit has been forwarded since the last command began.
+    pub(super) has_forwarded: bool,
     pub(super) ignored: IgnoredTrees,
     pub(super) census: Census,
     /// Where the guest may have covered files of the host's that have not been read yet.
@@ -91,6 +93,7 @@ impl Workspace {
             layer: Some(layer),
             line: None,
             pending: Batch::default(),
+            has_forwarded: false,
             ignored: IgnoredTrees::default(),
             census: Census::default(),
             unnoted: [RelPath::root()].into(),
@@ -240,9 +243,10 @@ impl Workspace {
     }
 
     pub(super) fn mention(&mut self, set_aside: Reconciled) {
-        let Reconciled { conflicts, dropped_units } = set_aside.each_once();
+        let Reconciled { conflicts, dropped_units, revived } = set_aside.each_once();
         self.notices.extend((!conflicts.is_empty()).then_some(Notice::SetAside(conflicts)));
         self.notices.extend((!dropped_units.is_empty()).then_some(Notice::Dropped(dropped_units)));
+        self.notices.extend((!revived.is_empty()).then_some(Notice::Revived(revived)));
     }
 
     /// Has the draft's git files give way to whatever the host has done since they were written.

@@ -124,6 +124,66 @@ fn the_guest_can_delete_again_what_the_user_has_restored() {
 }
 
 #[test]
+fn a_conflict_ends_when_the_user_takes_their_edit_back() {
+    let world = World::new();
+    let dev = Named::start(&world, &[]);
+    dev.exec("echo guest >>README.md; rm src/lib.txt").ok();
+    for is_delivered in [false, true] {
+        world.host("echo other | tee README.md >src/lib.txt").ok();
+        assert_eq!(dev.exec("cat README.md src/lib.txt").ok(), "other\nother\n");
+        world.host("git checkout -q .").ok();
+        assert_eq!(dev.exec("cat README.md; ls src").ok(), "hello\nguest\n", "{is_delivered}");
+        assert_eq!(world.sandbox(["status"]).done().ok(), "M  README.md\nD  src/lib.txt\n");
+    }
+    drop(dev);
+    world.write("README.md", "other\n");
+    assert_eq!(world.guest("cat README.md").ok(), "other\n");
+    world.host("git checkout -q .").ok();
+    world.sandbox(["apply"]).done().ok();
+    assert_eq!((world.read("README.md"), world.exists("src/lib.txt")), ("hello\nguest\n".into(), false));
+}
+
+#[test]
+fn a_write_through_one_name_of_a_file_shows_under_the_other() {
+    let world = World::new();
+    world.host("ln README.md twin").ok();
+    let dev = Named::start(&world, &[]);
+    dev.exec("cat README.md twin").ok();
+    world.host("echo user >>README.md").ok();
+    assert_eq!(dev.exec("wc -c <twin; tail -n1 twin").ok(), "11\nuser\n");
+    assert_eq!(world.sandbox(["status"]).done().ok(), "");
+}
+
+#[test]
+fn a_folder_that_git_stops_or_starts_ignoring_keeps_the_guests_part() {
+    let world = World::new();
+    world
+        .host("echo build >.gitignore; mkdir build dist; echo old | tee build/both build/his build/mine >dist/mine")
+        .ok();
+    world.guest("echo guest | tee build/new build/both >build/his").ok();
+    world.host(": >.gitignore; echo user | tee build/both >build/mine").ok();
+    let status = world.sandbox(["status"]).done().ok();
+    assert_eq!(status, "M  build/his\nA  build/new\nU  build/both  (conflict: you changed it too)\n");
+
+    let dev = Named::start(&world, &[]);
+    dev.exec("echo guest >dist/new").ok();
+    world.host("echo user >dist/mine; echo dist >.gitignore").ok();
+    for _ in 0..2 {
+        assert_eq!(dev.exec("cat dist/*").ok(), "user\nguest\n");
+        world.sandbox(["status"]).done().ok();
+    }
+}
+
+#[test]
+fn the_files_of_a_folder_that_is_in_conflict_can_be_read() {
+    let world = World::new();
+    world.guest("mkdir -p notes/deep; echo guest >notes/deep/file").ok();
+    world.write("notes", "user\n");
+    let patch = world.sandbox(["diff", "--conflicts"]).done().ok();
+    assert!(patch.contains("+++ b/notes/deep/file\n@@ -0,0 +1 @@\n+guest\n"), "{patch}");
+}
+
+#[test]
 fn a_touch_a_save_of_the_same_text_and_a_chmod_are_no_conflict() {
     let world = World::new();
     let dev = Named::start(&world, &[]);

@@ -126,6 +126,8 @@ struct Model {
     set_aside: BTreeSet<(String, String)>,
     /// Where a conflict is in order, be it only over a deletion.
     contested: BTreeSet<String>,
+    /// The guest's versions that return once the host has again what they were made from.
+    dormant: Vec<(String, File, Option<File>)>,
 }
 
 impl Model {
@@ -146,6 +148,10 @@ impl Model {
                 }
                 (_, Some(now), Some(own)) if own == now => continue,
                 _ => {}
+            }
+            if let Some(was) = was.filter(|_| guests.iter().filter(|own| is_within(own, &path)).eq([&path])) {
+                let own = self.view.get(&path).cloned();
+                self.dormant.extend((own.as_ref() != now).then(|| (path.clone(), was.clone(), own)));
             }
             // A file of the guest's in the place of a folder outlasts the removal of only some of its files.
             let loses = |own: &String| {
@@ -170,7 +176,21 @@ impl Model {
         }
     }
 
+    fn revive(&mut self) {
+        for (path, base, own) in std::mem::take(&mut self.dormant).into_iter().rev() {
+            if self.host.get(&path) != Some(&base) || self.view.get(&path) != Some(&base) {
+                self.dormant.insert(0, (path, base, own));
+            } else if let Some(own) = own {
+                self.set_aside.remove(&(path.clone(), own.text.clone()));
+                self.view.insert(path, own);
+            } else {
+                self.view.remove(&path);
+            }
+        }
+    }
+
     fn discard(&mut self, top: &str) {
+        self.dormant.retain(|(path, ..)| !is_within(path, top));
         self.view.retain(|path, _| !is_within(path, top));
         self.view.extend(self.host.clone().into_iter().filter(|(path, _)| is_within(path, top)));
         self.set_aside.retain(|(path, _)| !is_within(path, top));
@@ -200,6 +220,16 @@ impl Model {
         }
         assert!(self.set_aside.is_subset(&kept), "lost: {:?}", self.set_aside.difference(&kept));
     }
+}
+
+fn script_between(from: &Files, to: &Files) -> String {
+    let changed = Model::changed(from, to);
+    let removals = changed.iter().filter(|path| !to.contains_key(*path)).map(|path| format!("rm {path}"));
+    let write = |(path, File { text, mode })| {
+        format!("mkdir -p $(dirname {path}); echo {text} >saving; chmod {mode:o} saving; mv saving {path}")
+    };
+    let writes = changed.iter().filter_map(|path| Some((path, to.get(path)?.clone()))).map(write);
+    Vec::from_iter(["umask 22".into()].into_iter().chain(removals).chain([PRUNE.into()]).chain(writes)).join("; ")
 }
 
 fn parse(listing: &str) -> Files {
@@ -238,7 +268,15 @@ fn play(seed: u64) {
                 world
                     .host(&if step % 2 == seed as usize % 2 { script } else { script.replace("; ", "; sleep 0.04; ") })
                     .ok();
+                let before = model.host.clone();
                 model.host_becomes(files);
+                if step % 3 == 0 {
+                    say("host: back again");
+                    dev.exec("true").ok();
+                    model.revive();
+                    world.host(&script_between(&model.host, &before)).ok();
+                    model.host_becomes(before);
+                }
             }
             17 | 18 => {
                 say("status");
@@ -274,6 +312,7 @@ fn play(seed: u64) {
                 dev = Named::start(&world, &[]);
             }
         }
+        model.revive();
         assert_eq!(parse(&dev.exec(&format!("{PRUNE}; {LIST}")).ok()), model.view, "the guest's view");
     }
     say("stop");

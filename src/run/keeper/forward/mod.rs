@@ -17,7 +17,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::line::Line;
 use super::workspace::{SharedWorkspace, Workspace};
-use crate::rootfs::Touch;
+use crate::rootfs::{Batch, Touch};
 use crate::run::Notice;
 use crate::tree::{Kind, RelPath, Stamp};
 use crate::wire::edit::{Change, Edit};
@@ -134,6 +134,8 @@ impl Workspace {
         } else if batch.overflowed {
             self.rescan()?.into_iter().for_each(|(path, touch)| batch.add(path, touch));
         }
+        self.other_names(&batch).into_iter().for_each(|path| batch.add(path, Touch::Written));
+        self.has_forwarded |= !batch.paths.is_empty();
         let mut done = BTreeSet::new();
         for (path, touch) in batch.paths {
             let is_done = path.lineage().any(|step| done.contains(&step)) && touch != Touch::Discarded;
@@ -148,6 +150,18 @@ impl Workspace {
         self.end_edits()?;
         self.line.as_ref().map_or(Ok(()), Line::check)?;
         if batch.git || batch.overflowed { self.forward_git() } else { Ok(()) }
+    }
+
+    /// Of the files that `batch` writes in place. The kernel tells of only the name that was used.
+    fn other_names(&mut self, batch: &Batch) -> Vec<RelPath> {
+        let written = batch.paths.iter().filter(|(_, touch)| **touch == Touch::Written).map(|(path, _)| path);
+        if written.clone().next().is_none() {
+            return Vec::new();
+        }
+        let (known, inode) = (self.census.entries(), |file: &Stamp| (file.kind == Kind::File).then_some(file.ino));
+        let inodes: BTreeSet<_> = written.filter_map(|path| inode(known.get(path)?)).collect();
+        let shares = |file| inode(file).is_some_and(|inode| inodes.contains(&inode));
+        known.iter().filter(|(_, file)| shares(file)).map(|(path, _)| path.clone()).collect()
     }
 
     fn end_edits(&mut self) -> Result<()> {

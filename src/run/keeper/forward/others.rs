@@ -22,6 +22,10 @@ impl Workspace {
         if self.direct.is_some() {
             return Ok(false);
         }
+        if std::mem::take(&mut self.has_forwarded) && self.layer().has_conflicts()? {
+            let reconciled = self.layer().reconcile();
+            self.end_edits().and(reconciled)?;
+        }
         self.check_ignored();
         if !self.ignored.stale.is_empty() || !self.layer().has_draft_changed()? {
             return Ok(!self.ignored.stale.is_empty());
@@ -49,7 +53,8 @@ impl Workspace {
         if self.direct.is_some() {
             return Ok(changes);
         }
-        self.mention(Reconciled { conflicts: changes.conflicts.clone(), dropped_units: changes.dropped_units.clone() });
+        let (conflicts, dropped_units) = (changes.conflicts.clone(), changes.dropped_units.clone());
+        self.mention(Reconciled { conflicts, dropped_units, revived: Vec::new() });
         if self.write == WriteMode::Apply {
             self.unapplied = changes.all_paths(&self.draft)?;
         }
