@@ -16,7 +16,7 @@ pub use git::{Git, answer, output};
 pub use git_dirs::GitDirs;
 pub use ignored::Classifier;
 pub use programs::host_program;
-pub use refs::{is_object_id, set_aside_name};
+pub use refs::{AUTOSTASHES, OPERATIONS, STASH, STASH_LOG, is_object_id, set_aside_name, tips_in};
 
 use crate::error::hinted;
 use crate::state::{self, Dirs};

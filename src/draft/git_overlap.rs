@@ -1,17 +1,15 @@
 //! Merging the git folders of two runs that overlapped. The later one wins, but no commit is dropped,
-//! and the index stays with the commit that it was made for.
+//! and the index stays with the commit, and the merge or rebase, that it was made for.
 
 use std::collections::{BTreeSet, HashSet};
 
 use anyhow::Result;
-use bstr::ByteSlice;
 
+use super::GitFiles;
 use super::stack::walk;
 use super::store::Store;
-use crate::checkout::set_aside_name;
+use crate::checkout::{OPERATIONS, set_aside_name, tips_in};
 use crate::tree::{Kind, RelPath};
-
-const LARGEST_REFS: u64 = 64 << 20;
 
 pub struct Overlap<'a> {
     /// The later run's layer, which is about to be folded into `draft`.
@@ -24,20 +22,33 @@ pub struct Overlap<'a> {
 impl Overlap<'_> {
     /// For a repository's git folder, and those of its submodules. It can be called again after a kill.
     pub fn settle(&self, git: &RelPath) -> Result<()> {
-        let (own, others) = (refs_in(self.upper, git)?, refs_in(self.draft, git)?);
-        let mut moved = BTreeSet::new();
-        for path in others {
-            moved.extend(self.is_others(&path)?.then_some(path));
+        let [ours, theirs] = [self.upper, self.draft].map(|layer| GitFiles { layer, folder: git });
+        let (own, mut moved) = (ours.with_tips()?, BTreeSet::new());
+        for file in theirs.with_tips()? {
+            moved.extend(self.is_others(&git.join(&file))?.then_some(file));
         }
-        for path in moved.intersection(&own) {
-            self.keep_tips(git, path)?;
+        for file in moved.intersection(&own) {
+            self.keep_tips(git, file, &theirs.read(file)?, &ours.read(file)?);
         }
-        let (head, heads, index) = (git.join("HEAD"), git.join("refs/heads"), git.join("index"));
-        let any_branch = |paths: &BTreeSet<RelPath>| paths.iter().any(|path| path.is_within(&heads));
-        let is_others_commit =
-            !own.contains(&head) && (moved.contains(&head) || any_branch(&moved) && !any_branch(&own));
+        let (mut has_stopped, mut stopped) = (false, Vec::new());
+        for path in OPERATIONS.iter().map(|name| git.join(name)) {
+            match self.upper.kind(&path)? {
+                Some(kind) => has_stopped |= kind != Kind::Whiteout,
+                None => stopped.extend(self.holds_others(&path)?.then_some(path)),
+            }
+        }
+        let any_branch = |files: &BTreeSet<String>| files.iter().any(|file| file.starts_with("refs/heads/"));
+        let is_others_commit = !own.contains("HEAD")
+            && !has_stopped
+            && (moved.contains("HEAD") || (any_branch(&moved) || !stopped.is_empty()) && !any_branch(&own));
+        let index = git.join("index");
         if is_others_commit && self.is_others(&index)? {
             self.upper.remove(&index)?;
+        } else if self.upper.kind(&index)?.is_some() && !stopped.is_empty() {
+            for file in moved.iter().filter(|file| stopped.iter().any(|path| git.join(file).is_within(path))) {
+                self.keep_tips(git, file, &theirs.read(file)?, "");
+            }
+            stopped.iter().try_for_each(|path| self.upper.create_whiteout(path))?;
         }
         walk(self.upper, &git.join("modules"), &mut |path, kind| {
             let is_git_folder = kind == Kind::Dir && self.upper.kind(&path.join("index"))? == Some(Kind::File);
@@ -58,36 +69,19 @@ impl Overlap<'_> {
         Ok(true)
     }
 
-    /// Gives a name to each commit that the draft's `path` names, and the later run's does not.
-    fn keep_tips(&self, git: &RelPath, path: &RelPath) -> Result<()> {
-        let (theirs, ours) = (read(self.draft, path)?, read(self.upper, path)?);
-        let ours: HashSet<&str> = ours.lines().collect();
-        let file = path.as_path().strip_prefix(git.as_path())?.to_string_lossy();
-        for line in theirs.lines().filter(|line| !ours.contains(line)) {
-            let (id, name) = line.split_once(' ').unwrap_or((line, &file));
-            let Some(kept) = set_aside_name(name, id).and_then(|kept| RelPath::new(kept).ok()) else { continue };
+    /// The same for a file, or for any file in a folder.
+    fn holds_others(&self, path: &RelPath) -> Result<bool> {
+        let mut files = self.draft.list(path)?.into_iter().map(|(file, _)| file);
+        files.try_fold(self.is_others(path)?, |found, file| Ok(found || self.is_others(&file)?))
+    }
+
+    /// Gives a name to each commit that the draft's text of `file` names, and the later run's does not.
+    fn keep_tips(&self, git: &RelPath, file: &str, theirs: &str, ours: &str) {
+        let ours: HashSet<&str> = tips_in(file, ours).into_iter().map(|(_, id)| id).collect();
+        for (name, id) in tips_in(file, theirs).into_iter().filter(|(_, id)| !ours.contains(id)) {
+            let Some(kept) = set_aside_name(&name, id).and_then(|kept| RelPath::new(kept).ok()) else { continue };
             // The guest can have put anything in the way, and spoils only its own git folder by that.
             self.upper.tree().write(&git.join(kept), format!("{id}\n").as_bytes(), 0o644).ok();
         }
-        Ok(())
     }
-}
-
-/// The files of this layer's git folder that can name a commit, deleted ones included.
-fn refs_in(layer: &Store, git: &RelPath) -> Result<BTreeSet<RelPath>> {
-    let mut found = BTreeSet::new();
-    for path in ["HEAD", "packed-refs"].map(|name| git.join(name)) {
-        found.extend(layer.stamp(&path)?.map(|_| path));
-    }
-    walk(layer, &git.join("refs"), &mut |path, kind| {
-        found.extend((kind != Kind::Dir).then(|| path.clone()));
-        Ok(true)
-    })?;
-    Ok(found)
-}
-
-fn read(layer: &Store, path: &RelPath) -> Result<String> {
-    let file = layer.stamp(path)?.filter(|stamp| stamp.kind == Kind::File);
-    let content = file.map_or(Ok(None), |stamp| layer.read(path, &stamp, LARGEST_REFS))?;
-    Ok(content.unwrap_or_default().to_str_lossy().into())
 }

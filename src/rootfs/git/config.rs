@@ -86,7 +86,7 @@ fn pass(key: &str, value: &str) -> Option<(&'static str, String)> {
 }
 
 /// A URL without the parts that can hold a token. ssh keeps its user name, which it needs.
-fn without_login(text: &str) -> String {
+pub fn without_login(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
     let authority_end = rest.find('/').unwrap_or(rest.len());

@@ -2,30 +2,30 @@
 //! objects by reference. What the guest writes there is kept in the draft, over these files.
 
 mod config;
+mod copied;
+mod index;
 mod objects;
 mod repository;
 mod staleness;
+mod stashes;
+mod state;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use bstr::{BString, ByteSlice};
+use bstr::ByteSlice;
 
 pub use objects::Objects;
 pub use repository::Repository;
-pub use staleness::{BASE_NOTE, State, Step};
+pub use staleness::Step;
+pub use state::{BASE_NOTE, State};
 
 use super::{Survey, Watcher};
-use crate::checkout::{Checkout, Git, output};
+use crate::checkout::{Checkout, Git, OPERATIONS, STASH_LOG, output};
 use crate::tree::{Kind, RelPath, Stamp, Tree};
-use staleness::RepositoryState;
+use state::RepositoryState;
 
-/// Copied from beside the host's `HEAD`, where they exist, as is every `sharedindex.*`.
-const OWN_FILES: &[&str] =
-    &["ORIG_HEAD", "MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "CHERRY_PICK_HEAD", "REVERT_HEAD", "info/sparse-checkout"];
-const COMMON_FILES: &[&str] = &["shallow", "info/exclude", "info/attributes", "logs/refs/stash"];
 const LARGEST_FILE: u64 = 1 << 30;
 
 /// Every repository of the checkout, as the guest gets it.
@@ -72,19 +72,9 @@ impl GitView {
         let worktree: PathBuf = checkout.root.join(repository.worktree.as_path()).components().collect();
         let git = Git::in_repository(&repository.dirs, &worktree)?;
         let (own, common) = (Tree::open(&repository.dirs.own)?, Tree::open(&repository.dirs.common)?);
-        let mut files: BTreeMap<RelPath, Vec<u8>> = BTreeMap::new();
-        let name = |name: &str| RelPath::root().join(name);
-
-        let shared = own.list(&RelPath::root())?.into_iter().filter(|entry| entry.name.starts_with(b"sharedindex."));
-        let own_files =
-            OWN_FILES.iter().map(|file| name(file)).chain(shared.map(|entry| RelPath::root().join(entry.name)));
-        for (tree, path) in
-            own_files.map(|path| (&own, path)).chain(COMMON_FILES.iter().map(|file| (&common, name(file))))
-        {
-            files.extend(tree.read(&path, LARGEST_FILE).ok().map(|content| (path, content)));
-        }
+        let mut files = copied::read(&own, &common)?;
         if let Some(global) = ignore::gitignore::gitconfig_excludes_path().and_then(|path| std::fs::read(path).ok()) {
-            let exclude = files.entry(name("info/exclude")).or_default();
+            let exclude = files.entry("info/exclude".into()).or_default();
             exclude.splice(0..0, global.into_iter().chain([b'\n']));
         }
 
@@ -103,37 +93,28 @@ impl GitView {
         for line in listing.lines().filter_map(|line| line.to_str().ok()) {
             match line.split(' ').collect::<Vec<_>>()[..] {
                 [id, reference, ""] => drop(refs.insert(reference.into(), id.into())),
-                [_, reference, target] => {
-                    drop(files.insert(RelPath::new(reference)?, format!("ref: {target}\n").into()))
-                }
+                [_, reference, target] => drop(files.insert(reference.into(), format!("ref: {target}\n").into())),
                 _ => {}
             }
         }
-        let hidden = hidden_and_tracked(repository, survey)?;
+        files.insert("config".into(), config);
+        files.insert("objects/info/alternates".into(), format!("{}/{index}\n", Objects::LINK).into());
         let head = read_head(&own, &git)?;
-        let packed: String = refs.iter().map(|(reference, id)| format!("{id} {reference}\n")).collect();
-        let state = RepositoryState {
+        let mut state = RepositoryState {
             head: head.to_str_lossy().trim().into(),
+            stashes: files.get(STASH_LOG).map(|log| stashes::parse(&log.to_str_lossy())).unwrap_or_default(),
+            files: files.iter().map(|(name, content)| (name.clone(), crate::state::digest(content))).collect(),
             refs,
-            index: format!("{} {hidden:?}", survey.classifier.index_digest(&repository.worktree)?),
-            config: crate::state::digest(&config),
         };
-        self.state.0.insert(repository.git_folder.as_path().display().to_string(), state);
-        let alternates = format!("{}/{index}\n", Objects::LINK);
-        let generated = [
-            ("HEAD", head),
-            ("config", config),
-            ("packed-refs", packed.into()),
-            ("objects/info/alternates", alternates.into()),
-        ];
-        files.extend(generated.map(|(file, content)| (name(file), content)));
-
-        let place = |path: &RelPath| repository.git_folder.join(path);
-        self.files.extend(files.into_iter().map(|(path, content)| (place(&path), File { content, mtime: None })));
-        if let Some(stamp) = own.stamp(&name("index"))? {
-            let content = mark_hidden(own.read(&name("index"), LARGEST_FILE)?, &git, &hidden)?;
-            self.files.insert(place(&name("index")), File { content, mtime: Some(stamp.mtime) });
+        files.extend([("HEAD".into(), head), ("packed-refs".into(), state::packed(&state.refs).into())]);
+        for (name, content) in files {
+            self.files.insert(repository.git_folder.join(RelPath::new(name)?), File { content, mtime: None });
         }
+        if let Some((file, staged)) = index::for_guest(repository, &own, &git, survey)? {
+            self.files.insert(repository.git_folder.join("index"), file);
+            state.files.insert("index".into(), staged);
+        }
+        self.state.0.insert(repository.git_folder.as_path().display().to_string(), state);
         Ok(())
     }
 
@@ -169,6 +150,8 @@ fn watch(repository: &Repository, watcher: &mut Watcher) -> Result<()> {
     let common = Tree::open(&repository.dirs.common)?;
     watcher.watch_git(&repository.dirs.own);
     watcher.watch_git(common.path());
+    watcher.watch_git(&common.path().join("logs/refs"));
+    OPERATIONS.iter().for_each(|name| watcher.watch_git(&repository.dirs.own.join(name)));
     let mut folders = ["refs", "reftable", "info", "objects/pack"].map(|name| RelPath::root().join(name)).to_vec();
     while let Some(folder) = folders.pop() {
         watcher.watch_git(&common.path().join(folder.as_path()));
@@ -188,30 +171,4 @@ fn read_head(own: &Tree, git: &Git) -> Result<Vec<u8>> {
         Ok(branch) => Ok([b"ref: ", &branch[..]].concat()),
         Err(_) => output(&mut git.reader(["rev-parse", "HEAD"])?),
     }
-}
-
-fn hidden_and_tracked(repository: &Repository, survey: &mut Survey) -> Result<BTreeSet<PathBuf>> {
-    let mut tracked = BTreeSet::new();
-    for path in survey.hidden.iter().filter(|path| path.is_within(&repository.worktree) && path.name() != b".git") {
-        if survey.classifier.tracks(path, true)? {
-            let inner = path.as_path().strip_prefix(repository.worktree.as_path()).unwrap_or(path.as_path());
-            tracked.insert(inner.to_owned());
-        }
-    }
-    Ok(tracked)
-}
-
-/// Tells git not to look for tracked files that are hidden, which it would call deleted.
-fn mark_hidden(index: Vec<u8>, git: &Git, tracked: &BTreeSet<PathBuf>) -> Result<Vec<u8>> {
-    if tracked.is_empty() {
-        return Ok(index);
-    }
-    let folder = tempfile::tempdir()?;
-    let (copy, mut names) = (folder.path().join("index"), tempfile::tempfile()?);
-    std::fs::write(&copy, index)?;
-    let listed = BString::from(output(git.reader(["--literal-pathspecs", "ls-files", "-z", "--"])?.args(tracked))?);
-    names.write_all(&listed).and_then(|()| std::io::Seek::rewind(&mut names))?;
-    let mut update = git.command(["update-index", "--no-split-index", "--skip-worktree", "-z", "--stdin"])?;
-    output(update.env("GIT_INDEX_FILE", &copy).stdin(names))?;
-    Ok(std::fs::read(copy)?)
 }

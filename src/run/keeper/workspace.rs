@@ -252,23 +252,24 @@ impl Workspace {
     /// Has the draft's git files give way to whatever the host has done since they were written.
     pub(super) fn rebase_guest_git(&self) -> Result<()> {
         let (note, current) = (RelPath::new(BASE_NOTE)?, serde_json::to_vec(&self.git.state)?);
-        let read_note = |draft: &Tree| draft.read(&note, 1 << 30).ok();
-        if self.git.is_empty() || read_note(&self.draft.peek()?).is_some_and(|noted| noted == current) {
+        if self.git.is_empty()
+            || self.draft.peek()?.read(&note, current.len() as u64).is_ok_and(|noted| noted == current)
+        {
             return Ok(());
         }
         self.draft.edit_git(|draft| {
-            // The guest can write the note, and spoils only its own git folder by that.
-            let noted: State =
-                read_note(draft).and_then(|noted| serde_json::from_slice(&noted).ok()).unwrap_or_default();
             let take = |step| match step {
                 Step::GiveWay(path) => draft.remove_all(&path),
                 Step::Write(path, text) => draft.write(&path, text.as_bytes(), 0o644),
             };
-            let rebased = self.git.state.steps_since(&noted, draft)?.into_iter().try_for_each(take);
-            if rebased.and_then(|()| draft.write(&note, &current, 0o644)).is_err() {
-                draft.remove_all(&RelPath::root().join(".git"))?;
+            let rebased = self.git.state.steps_since(&State::noted_in(draft), draft)?.into_iter().try_for_each(take);
+            match rebased.and_then(|()| draft.write(&note, &current, 0o644)) {
+                // Only what a guest has put in the way may cost it its git folder. A full disk must not.
+                Err(error) if !matches!(error.raw_os_error(), Some(libc::ENOSPC | libc::EDQUOT | libc::EIO)) => {
+                    Ok(draft.remove_all(&RelPath::root().join(".git"))?)
+                }
+                rebased => rebased.context("cannot bring the sandbox's git folder up to date"),
             }
-            Ok(())
         })
     }
 

@@ -4,6 +4,7 @@ mod both_sides;
 mod bundle;
 mod following;
 mod git;
+mod git_state;
 mod host_edits;
 mod isolation;
 mod model;

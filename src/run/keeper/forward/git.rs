@@ -1,7 +1,5 @@
 //! Keeping the guest's git folder in step with the host's.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 
 use crate::draft::now;
@@ -16,33 +14,27 @@ impl Workspace {
         let Some(line) = &mut self.line else { return Ok(()) };
         let target = line.objects.renew()?.into();
         line.ask(&Edit { path: Objects::LINK.into(), change: Change::Link { target }, mtime: 0 }, None)?;
-        let steps = self.git.state.steps_since(&old.state, &line.merged)?;
-        let is_changed = |path: &&RelPath| path.name() != b"index" && old.files.get(*path) != self.git.files.get(*path);
-        let changed = self
-            .git
-            .files
-            .keys()
-            .chain(old.files.keys().filter(|path| !self.git.files.contains_key(*path)))
-            .filter(is_changed);
-        let mut writes = BTreeMap::new();
-        for step in changed.cloned().map(Step::GiveWay).chain(steps) {
+        for step in self.git.state.steps_since(&old.state, &line.merged)? {
             match step {
-                Step::Write(path, text) => writes.insert(path, Some(File { content: text.into_bytes(), mtime: None })),
-                Step::GiveWay(path) if self.git.files.contains_key(&path) => {
-                    writes.insert(path.clone(), self.git.files.get(&path).cloned())
-                }
-                Step::GiveWay(path) if line.merged.stamp(&path)?.is_some() => writes.insert(path, None),
-                Step::GiveWay(_) => None,
-            };
+                Step::Write(path, text) => self.give_git_file(&path, File { content: text.into(), mtime: None })?,
+                Step::GiveWay(path) => self.restore_git(&path)?,
+            }
         }
-        // Refs that are set aside are written before the names that held them go.
-        writes.into_iter().rev().try_for_each(|(path, file)| self.give_git_file(&path, file))
+        Ok(())
     }
 
-    /// `None` removes it.
-    pub(super) fn give_git_file(&mut self, path: &RelPath, file: Option<File>) -> Result<()> {
-        let change = if file.is_some() { Change::File { mode: 0o644, in_place: false } } else { Change::Remove };
-        let mtime = file.as_ref().and_then(|file| file.mtime).unwrap_or_else(now);
-        self.place(path, change, file.as_ref().map(|file| &file.content[..]), mtime).map(drop)
+    /// Gives the guest the host's file or folder at `path`, or nothing if there is none.
+    pub(super) fn restore_git(&mut self, path: &RelPath) -> Result<()> {
+        let Some(line) = &self.line else { return Ok(()) };
+        if !self.git.files.contains_key(path) && line.merged.stamp(path)?.is_some() {
+            self.place(path, Change::Remove, None::<&[u8]>, now())?;
+        }
+        let files: Vec<_> = path.entries_in(&self.git.files).map(|(path, file)| (path.clone(), file.clone())).collect();
+        files.into_iter().try_for_each(|(path, file)| self.give_git_file(&path, file))
+    }
+
+    fn give_git_file(&mut self, path: &RelPath, file: File) -> Result<()> {
+        let change = Change::File { mode: 0o644, in_place: false };
+        self.place(path, change, Some(&file.content[..]), file.mtime.unwrap_or_else(now)).map(drop)
     }
 }

@@ -83,7 +83,7 @@ impl Workspace {
                 Missed::Tree => _ = self.ignored.stale.insert(path),
                 _ if path.lineage().any(|step| dropped.contains(&step)) || self.layer().has_undelivered(&path)? => {}
                 Missed::Dropped if path.is_in_git() => {
-                    self.give_git_file(&path, self.git.files.get(&path).cloned())?;
+                    self.restore_git(&path)?;
                     self.layer().note_delivered(&path)?;
                 }
                 Missed::Dropped => {
