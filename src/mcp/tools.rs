@@ -11,6 +11,7 @@ use bstr::ByteSlice;
 use nix::sys::signal::Signal;
 use rmcp::schemars::{self, JsonSchema};
 use serde::{Deserialize, Serialize};
+use tokio::sync::RwLock;
 use tokio::task::spawn_blocking;
 
 use super::capture::Capture;
@@ -130,17 +131,21 @@ pub struct Tools {
     pub workshop: Arc<Workshop>,
     /// A process that has ended stays until its end has been read, and a number is never given twice.
     processes: Mutex<(u32, BTreeMap<u32, Arc<Job>>)>,
+    /// A model makes several calls at once, and means them in order. A write waits for the file calls before it,
+    /// and all later calls for the write.
+    turn: RwLock<()>,
 }
 
 impl Tools {
     pub fn new(workshop: Arc<Workshop>) -> Self {
-        Self { workshop, processes: Mutex::default() }
+        Self { workshop, processes: Mutex::default(), turn: RwLock::default() }
     }
 
     pub async fn run(&self, Run { command, cwd, timeout_seconds }: Run) -> Result<Answer> {
         let timeout = timeout_seconds.map(|given| seconds("timeout_seconds", given)).transpose()?;
         ensure!(timeout != Some(Duration::ZERO), "timeout_seconds must be more than 0");
         let argv = self.argv(&command)?;
+        drop(self.turn.read().await);
         self.complete(Order { argv, cwd, timeout, ..Order::default() }).await.map(Answer::from)
     }
 
@@ -148,6 +153,7 @@ impl Tools {
         let is_full = lock(&self.processes).1.len() >= MOST_PROCESSES;
         ensure!(!is_full, "there are {MOST_PROCESSES} processes already; end some with stop_process");
         let argv = self.argv(&command)?;
+        drop(self.turn.read().await);
         let job = Arc::new(self.start(Order { argv, cwd, ..Order::default() }).await?);
         job.wait(FIRST_LOOK).await;
         let number = {
@@ -208,7 +214,7 @@ impl Tools {
     }
 
     pub async fn diff(&self, Diff { paths }: Diff) -> Result<Answer> {
-        let workshop = self.workshop.clone();
+        let (workshop, _turn) = (self.workshop.clone(), self.turn.read().await);
         spawn_blocking(move || workshop.diff(&paths.unwrap_or_default())).await?
     }
 
@@ -238,6 +244,10 @@ impl Tools {
     async fn on_file(&self, operation: Operation, path: &Path, input: Option<Vec<u8>>) -> Result<Progress> {
         let output =
             if matches!(operation, Operation::Read(_)) { Capture::with_head(PAGE) } else { Capture::default() };
+        let _turn = match operation {
+            Operation::Write | Operation::Edit => (Some(self.turn.write().await), None),
+            _ => (None, Some(self.turn.read().await)),
+        };
         let argv = operation.argv(&self.workshop.plan.view.own_argv, path);
         let mut done = self.complete(Order { argv, input, output, ..Order::default() }).await?;
         if done.exit_code.take() != Some(0) {

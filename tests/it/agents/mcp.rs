@@ -47,6 +47,18 @@ fn a_command_gives_its_status_and_both_streams_with_the_middle_of_a_flood_left_o
 }
 
 #[test]
+fn edits_that_are_sent_at_once_all_count() {
+    let world = World::new();
+    let lines = |word: &str| String::from_iter((0..10).map(|number| format!("{word}{number}\n")));
+    let mut client = Client::start(&world, &[]);
+    client.begin("write_file", json!({ "path": "file", "content": lines("old") }));
+    for (old, new) in lines("old").lines().zip(lines("new").lines()) {
+        client.begin("edit_file", json!({ "path": "file", "old_text": old, "new_text": new }));
+    }
+    assert_eq!(client.run("cat file")["output"], lines("new"));
+}
+
+#[test]
 fn a_timeout_or_a_cancellation_ends_that_command_alone() {
     let world = World::new();
     let mut client = Client::start(&world, &[]);
@@ -66,7 +78,12 @@ fn a_background_server_serves_later_calls_until_it_is_stopped() {
     let started = client.call("start_process", json!({ "command": "redis-server --save '' --dir /tmp" }));
     let process = json!({ "process": started["process"] });
     eventually("the server", || client.run("redis-cli ping")["output"] == "PONG\n");
-    let printed = format!("{}{}", started["output"], client.output("read_process", process.clone()));
+    let mut printed = started["output"].to_string();
+    eventually("its greeting", || {
+        printed += &client.output("read_process", process.clone());
+        printed.contains("Ready to accept")
+    });
+    printed += &client.output("read_process", process.clone());
     assert_eq!(printed.matches("Ready to accept").count(), 1, "{printed}");
     assert_eq!(client.call("stop_process", process.clone())["exit_code"], 0);
     assert_eq!(client.run("redis-cli ping")["exit_code"], 1);
@@ -183,7 +200,7 @@ fn a_client_without_a_handshake_gets_plain_schemas_and_its_last_command_ends_whe
     let mut run = |command: &str| {
         client.send("tools/call", json!({ "_meta": meta, "name": "run", "arguments": { "command": command } }))
     };
-    let (_, quick) = (run("sleep 4; touch late"), run("touch early"));
+    let (_, quick) = (run("sleep 30; touch late"), run("touch early"));
     assert_eq!(client.reply(quick)["result"]["isError"], false);
     assert_eq!(client.server.end(), 0);
     assert_eq!(["early", "late"].map(|path| world.exists(path)), [true, false]);
