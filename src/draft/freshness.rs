@@ -36,12 +36,18 @@ impl Session {
         Ok(true)
     }
 
-    /// Drops the echoes of files that the next run must not see.
-    pub(super) fn drop_echoes(&mut self, hidden: &[RelPath]) -> Result<()> {
-        let echoes = self.ledger.bases.iter().filter(|(_, base)| matches!(base, Base::Echo(_))).map(|(path, _)| path);
-        let secrets: Vec<RelPath> =
-            echoes.filter(|path| hidden.iter().any(|top| path.is_within(top))).cloned().collect();
-        secrets.iter().try_for_each(|path| self.take_out(path))
+    /// Drops the draft's copies of the host's files that the next run must not see.
+    pub(super) fn drop_copies(&mut self, hidden: &[RelPath]) -> Result<()> {
+        let mut copies = Vec::new();
+        for (path, base) in hidden.iter().flat_map(|top| top.entries_in(&self.ledger.bases)) {
+            let is_copy = match self.tree.stamp(path)?.zip(self.host.stamp(path)?) {
+                _ if matches!(base, Base::Echo(_)) => true,
+                Some((own, host)) => self.tree.same_content(path, &own, &self.host, path, &host)?,
+                None => false,
+            };
+            copies.extend(is_copy.then(|| path.clone()));
+        }
+        copies.iter().try_for_each(|path| self.take_out(path))
     }
 
     /// The host's build output comes from the host's sources. Where it is newer than a source file

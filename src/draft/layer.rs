@@ -105,7 +105,7 @@ impl Layer {
         let mut session = self.draft.lock()?;
         let start = now();
         session.bring_up_to_date()?;
-        session.drop_echoes(&begin.hidden)?;
+        session.drop_copies(&begin.hidden)?;
         session.outdate_host_output()?;
         session.refresh_caches(&self.run.begun.caches)?;
         session.save()?;

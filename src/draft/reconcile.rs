@@ -24,10 +24,11 @@ pub struct Reconciled {
 
 impl Reconciled {
     pub fn each_once(mut self) -> Self {
-        for paths in [&mut self.conflicts, &mut self.dropped_units] {
-            paths.sort();
-            paths.dedup();
-        }
+        self.dropped_units.sort();
+        self.dropped_units.dedup();
+        // One that began and ended at once is no news.
+        let (began, ended) = (BTreeSet::from_iter(self.conflicts), BTreeSet::from_iter(self.revived));
+        (self.conflicts, self.revived) = (Vec::from_iter(&began - &ended), Vec::from_iter(&ended - &began));
         self
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::ledger::Seen;
+use super::ledger::{LARGEST_BASE, Seen, merge_modes};
 use super::run_log::{Begun, RunLog};
 use super::store::Store;
 use super::{Cause, Conflict, Reconciled, Session, database_of, now, stack};
@@ -19,36 +19,54 @@ pub struct Reinstatement<'a> {
     paths: HashSet<&'a RelPath>,
 }
 
+/// Why a conflict needs no answer.
+enum Ending {
+    /// The host has the guest's base again: a stash, a rebase or a formatter only passes through other texts.
+    TakenBack,
+    /// The guest changed only the mode. The user's text, with the merged mode.
+    Chmod(Vec<u8>, u32),
+}
+
 impl Session {
-    /// Like [`Session::reconcile`], and then returns to the draft each version that gave way to an edit which the
-    /// user has taken back: a stash, a rebase or a formatter only passes through other texts.
-    /// No run may be merging, since its guest has not seen these versions.
+    /// Like [`Session::reconcile`], and then ends the conflicts that need no answer.
+    /// No run may be merging, since its guest has not seen their versions.
     pub fn bring_up_to_date(&mut self) -> Result<Reconciled> {
         self.reconcile()?;
         let (conflicts, mut layer) = (self.conflicts()?, None);
         for conflict in conflicts.iter().rev() {
-            if self.is_over(conflict)? {
-                let mut into = layer.take().map_or_else(|| Reinstatement::begin(self), Ok)?;
-                if !into.overlaps(&conflict.path)? && into.add(self, conflict, None)? {
-                    self.outcome.revived.push(conflict.path.clone());
-                }
-                layer = Some(into);
+            let Some(ending) = self.ending_of(conflict)? else { continue };
+            let mut into = layer.take().map_or_else(|| Reinstatement::begin(self), Ok)?;
+            let merged = if let Ending::Chmod(text, mode) = &ending { Some((&text[..], *mode)) } else { None };
+            if !into.overlaps(&conflict.path)? && into.add(self, conflict, merged)? {
+                self.outcome.revived.push(conflict.path.clone());
             }
+            layer = Some(into);
         }
         layer.map(|layer| layer.finish(self)).transpose()?;
         Ok(self.outcome.clone())
     }
 
-    /// Whether the guest's view has the very file that the conflict's version was made from.
-    fn is_over(&self, conflict: &Conflict) -> Result<bool> {
-        let path = &conflict.path;
+    fn ending_of(&mut self, conflict: &Conflict) -> Result<Option<Ending>> {
+        let (path, own) = (&conflict.path, conflict.stamp);
         let is_single = |seen: &&Seen| seen.digest.is_some() && !seen.database && database_of(path).is_none();
-        let Some(seen) = conflict.seen.as_ref().filter(is_single) else { return Ok(false) };
-        let is_back = |host: Stamp| host.mode == seen.stamp.mode && seen.has_content_of(path, &self.host, host);
-        Ok(conflict.cause == Cause::Edited
-            && conflict.stamp.kind != Kind::Dir
-            && self.host.stamp(path)?.is_some_and(is_back)
-            && (self.ledger.is_echo(path) || !self.covers(path)?))
+        let Some((seen, host)) = conflict.seen.as_ref().filter(is_single).zip(self.host.stamp(path)?) else {
+            return Ok(None);
+        };
+        if conflict.cause != Cause::Edited
+            || own.kind == Kind::Dir
+            || !self.ledger.is_echo(path) && self.covers(path)?
+        {
+            return Ok(None);
+        }
+        if host.mode == seen.stamp.mode && seen.has_content_of(path, &self.host, host) {
+            return Ok(Some(Ending::TakenBack));
+        }
+        // The user's text goes through the draft, so it must be no secret.
+        let is_chmod = (own.kind, host.kind) == (Kind::File, Kind::File)
+            && seen.has_content_of(&Conflict::version(), &Store::ours(&conflict.dir)?, own)
+            && self.classifier.is_tracked(path)?;
+        let text = is_chmod.then(|| self.host.read(path, &host, LARGEST_BASE).ok().flatten()).flatten();
+        Ok(text.map(|text| Ending::Chmod(text, merge_modes(seen.stamp.mode, host.mode, own.mode))))
     }
 
     /// Where the guest's view of `path` comes from, and what is there.
@@ -90,7 +108,7 @@ impl<'a> Reinstatement<'a> {
         let is_unrelated = merged.is_none()
             && !conflict.is_deletion()
             && kept.stamp(&Conflict::base())?.is_none()
-            && !session.is_over(conflict)?;
+            && session.ending_of(conflict)?.is_none();
         if is_unrelated && session.host.kind(path)? == Some(Kind::File) {
             self.begun.hidden.insert(path.clone());
             if session.ledger.is_echo(path) {

@@ -1,36 +1,42 @@
 //! Repeating the user's edits. gVisor caches the checkout, and tells watchers only of the guest's own writes.
 
 use std::fs::{self, File, Permissions};
-use std::io;
-use std::os::fd::OwnedFd;
+use std::io::{self, BufReader, Write};
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::time::{TimeSpec, TimeValLike};
 
-use crate::wire::Channel;
-use crate::wire::edit::{Change, Edit, SCRATCH};
+use crate::wire::edit::{Change, Edit, SCRATCH, next_part};
 
-pub fn serve(host: Channel<bool, Edit>) -> io::Result<()> {
-    while let Some((edit, mut fds)) = host.receive_with()? {
+pub fn serve(mut host: &UnixStream) -> io::Result<()> {
+    let mut edits = BufReader::new(host);
+    while let Some(edit) = Edit::read(&mut edits)? {
+        let mut content = std::iter::from_fn(|| next_part(&mut edits).transpose()).fuse();
         // Either side may have made the folder read-only.
         let folder = Path::new(&edit.path).parent().unwrap_or("/".as_ref());
-        let closed = folder.metadata().ok().filter(|folder| folder.is_dir()).map(|folder| folder.permissions());
-        let closed = closed.filter(|closed| closed.mode() & 0o700 != 0o700);
+        let mode = folder.metadata().ok().filter(|folder| folder.is_dir()).map(|folder| folder.permissions());
+        let closed = mode.clone().filter(|closed| closed.mode() & 0o700 != 0o700);
         closed.as_ref().map(|closed| fs::set_permissions(folder, Permissions::from_mode(closed.mode() | 0o700)));
-        let repeated = repeat(&edit, fds.pop());
+        let repeated = match edit.change {
+            _ if mode.is_some() => repeat(&edit, &mut content),
+            Change::Remove | Change::CheckIdle => Ok(()),
+            _ => fs::create_dir_all(folder).and_then(|()| repeat(&edit, &mut content)),
+        };
         if repeated.is_err() {
             fs::remove_file(Path::new(&edit.path).with_file_name(SCRATCH)).ok();
         }
         closed.map(|closed| fs::set_permissions(folder, closed));
-        host.send(&repeated.is_ok())?;
+        content.try_for_each(|unused| unused.map(drop))?;
+        host.write_all(&[repeated.is_ok().into()])?;
     }
     Ok(())
 }
 
-fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
+fn repeat(edit: &Edit, content: &mut impl Iterator<Item = io::Result<Vec<u8>>>) -> io::Result<()> {
     let path = Path::new(&edit.path);
     let scratch = path.with_file_name(SCRATCH);
     let date = |path: &Path| {
@@ -45,19 +51,13 @@ fn repeat(edit: &Edit, content: Option<OwnedFd>) -> io::Result<()> {
         }
         fs::rename(&scratch, path)
     };
-    let folder = path.parent().unwrap_or(path);
-    match edit.change {
-        Change::Remove | Change::CheckIdle if !folder.is_dir() => return Ok(()),
-        _ => fs::create_dir_all(folder)?,
-    }
     match &edit.change {
         Change::File { mode, in_place } => {
-            let mut content = File::from(content.ok_or(io::ErrorKind::InvalidInput)?);
             let same =
                 (*in_place && before.is_some_and(|old| old.is_file())).then(|| File::create(path).ok()).flatten();
             let replacing = same.is_none();
             let mut file = same.map_or_else(|| File::create(&scratch), Ok)?;
-            io::copy(&mut content, &mut file)?;
+            content.try_for_each(|part| file.write_all(&part?))?;
             file.set_permissions(Permissions::from_mode(*mode))?;
             if replacing { put_scratch_in_place() } else { Ok(date(path)?) }
         }

@@ -40,7 +40,7 @@ pub fn init() -> Result<()> {
     SigSet::all().thread_block()?;
     let children = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     net::start(network, sockets)?;
-    std::thread::Builder::new().spawn(|| edits::serve(Channel::new(edits)))?;
+    std::thread::Builder::new().spawn(|| edits::serve(&edits.into()))?;
     for folder in ["/run/lock", "/run/postgresql"] {
         std::fs::create_dir(folder).ok();
     }

@@ -119,7 +119,7 @@ pub enum Notice {
     Unreachable(String, String),
     /// The user's edits won over these paths of the draft.
     SetAside(Vec<RelPath>),
-    /// The user has taken such edits back.
+    /// Such conflicts have ended by themselves.
     Revived(Vec<RelPath>),
     /// The draft's ignored output here gave way to the host's.
     Dropped(Vec<RelPath>),

@@ -26,7 +26,7 @@ impl fmt::Display for Notice {
                 )
             }
             Self::Revived(paths) => {
-                write!(f, "your edit of {} is undone, so the sandbox's change stands again", some_of(paths))
+                write!(f, "no longer in conflict, so the sandbox's change stands again: {}", some_of(paths))
             }
             Self::SetAside(paths) => {
                 write!(

@@ -42,8 +42,8 @@ fn neither_an_undo_nor_a_touch_takes_its_changes_from_a_running_guest() {
 fn the_users_files_do_not_count_against_the_disk_limit() {
     let world = World::new();
     world.sandbox(["start", "dev", "--disk", "4m"]).done().ok();
-    world.host("for name in a b c; do head -c 2M /dev/zero >$name; done").ok();
-    assert_eq!(in_dev(&world, "sleep 0.3; cat a b c | wc -c"), format!("{}\n", 6 << 20));
+    world.host("for name in a b c; do head -c 2M /dev/zero >$name; done; head -c 100M /dev/zero >>c").ok();
+    assert_eq!(in_dev(&world, "sleep 0.3; cat a b c | wc -c"), format!("{}\n", 106 << 20));
     world.sandbox(["stop", "dev"]).done().exits(0);
 }
 
@@ -128,11 +128,12 @@ fn a_conflict_ends_when_the_user_takes_their_edit_back() {
     let world = World::new();
     let dev = Named::start(&world, &[]);
     dev.exec("echo guest >>README.md; rm src/lib.txt").ok();
-    for is_delivered in [false, true] {
+    // The second time, the draft has the guest's changes.
+    for _ in 0..2 {
         world.host("echo other | tee README.md >src/lib.txt").ok();
         assert_eq!(dev.exec("cat README.md src/lib.txt").ok(), "other\nother\n");
         world.host("git checkout -q .").ok();
-        assert_eq!(dev.exec("cat README.md; ls src").ok(), "hello\nguest\n", "{is_delivered}");
+        assert_eq!(dev.exec("cat README.md; ls src").ok(), "hello\nguest\n");
         assert_eq!(world.sandbox(["status"]).done().ok(), "M  README.md\nD  src/lib.txt\n");
     }
     drop(dev);
@@ -184,6 +185,43 @@ fn the_files_of_a_folder_that_is_in_conflict_can_be_read() {
 }
 
 #[test]
+fn a_process_cannot_write_in_a_folder_that_the_user_has_removed() {
+    let world = World::new();
+    world.host("mkdir src/deep; touch src/deep/file").ok();
+    let dev = Named::start(&world, &[]);
+    let late =
+        "pwd >>/tmp/waiting; until test -e /tmp/go; do sleep 0.02; done; ! (echo late >late); echo $? >>/tmp/failed";
+    dev.exec(&format!("for folder in src src/deep; do (cd $folder; {late}) >/dev/null 2>&1 & done")).ok();
+    eventually("both", || dev.exec("cat /tmp/waiting | wc -l").ok() == "2\n");
+    world.host("rm -r src").ok();
+    dev.exec("true").ok();
+    world.host("git checkout -q .").ok();
+    assert_eq!(world.sandbox(["status"]).done().ok(), "");
+    assert_eq!(
+        dev.exec("touch /tmp/go; echo new >src/new; ls -A . src").ok(),
+        ".:\n.git\n.gitignore\nREADME.md\nsrc\n\nsrc:\nlib.txt\nnew\n"
+    );
+    eventually("both", || dev.exec("cat /tmp/failed | wc -l").ok() == "2\n");
+    assert_eq!(dev.exec("cat /tmp/failed").ok(), "0\n0\n");
+    assert_eq!(world.sandbox(["status"]).done().ok(), "A  src/new\n");
+}
+
+#[test]
+fn the_guests_chmod_goes_with_the_users_text_unless_that_is_hidden() {
+    let world = World::new();
+    let dev = Named::start(&world, &[]);
+    dev.exec("chmod +x README.md").ok();
+    world.write("README.md", "first\n");
+    assert_eq!(dev.exec("test -x README.md && cat README.md").ok(), "first\n");
+    drop(dev);
+    world.write("README.md", "second\n");
+    assert_eq!(world.guest("test -x README.md && cat README.md").ok(), "second\n");
+    assert_eq!(world.sandbox(["status"]).done().ok(), "M  README.md\n");
+    world.write("README.md", "third\n");
+    assert_eq!(world.guest_with(&["--hide", "README.md"], "cat README.md || echo hidden").ok(), "hidden\n");
+}
+
+#[test]
 fn a_touch_a_save_of_the_same_text_and_a_chmod_are_no_conflict() {
     let world = World::new();
     let dev = Named::start(&world, &[]);
@@ -231,10 +269,9 @@ fn edits_whose_events_the_kernel_drops_reach_the_guest_and_spare_its_work() {
 
 #[test]
 fn an_edit_that_a_full_disk_cuts_short_is_never_the_guests_change() {
-    // The disk has room for the copy on its way, and not for the guest's.
     let script = "mkdir -p ~/.local/state; mount -t tmpfs -o size=64m small ~/.local/state
         sandbox start dev; trap 'sandbox stop dev || true' EXIT; sandbox exec dev -- cat README.md
-        truncate -s 40M README.md; sandbox exec dev -- sh -c 'test -e README.md' || echo absent; sandbox status";
+        truncate -s 80M README.md; sandbox exec dev -- sh -c 'test -e README.md' || echo absent; sandbox status";
     let flags = if is_root() { "-m" } else { "-rm" };
     assert_eq!(World::new().command("unshare").args([flags, "sh", "-ec", script]).done().ok(), "hello\nabsent\n");
 }

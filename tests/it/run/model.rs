@@ -38,6 +38,10 @@ fn are_related(one: &str, other: &str) -> bool {
     is_within(one, other) || is_within(other, one)
 }
 
+fn merge_modes(base: u32, users: u32, guests: u32) -> u32 {
+    guests & !(base ^ users) | users & (base ^ users)
+}
+
 struct Dice(u64);
 
 impl Dice {
@@ -126,6 +130,7 @@ struct Model {
     set_aside: BTreeSet<(String, String)>,
     /// Where a conflict is in order, be it only over a deletion.
     contested: BTreeSet<String>,
+    tracked: BTreeSet<String>,
     /// The guest's versions that return once the host has again what they were made from.
     dormant: Vec<(String, File, Option<File>)>,
 }
@@ -142,8 +147,7 @@ impl Model {
             let (was, now) = (old.get(&path), new.get(&path));
             match (was, now, self.view.get_mut(&path)) {
                 (Some(was), Some(now), Some(own)) if was.text == now.text => {
-                    let changed = was.mode ^ now.mode;
-                    own.mode = own.mode & !changed | now.mode & changed;
+                    own.mode = merge_modes(was.mode, now.mode, own.mode);
                     continue;
                 }
                 (_, Some(now), Some(own)) if own == now => continue,
@@ -178,13 +182,17 @@ impl Model {
 
     fn revive(&mut self) {
         for (path, base, own) in std::mem::take(&mut self.dormant).into_iter().rev() {
-            if self.host.get(&path) != Some(&base) || self.view.get(&path) != Some(&base) {
+            let host = self.host.get(&path).filter(|host| self.view.get(&path) == Some(host)).cloned();
+            let is_chmod = own.as_ref().is_some_and(|own| own.text == base.text) && self.tracked.contains(&path);
+            let Some(host) = host.filter(|host| *host == base || is_chmod) else {
                 self.dormant.insert(0, (path, base, own));
-            } else if let Some(own) = own {
+                continue;
+            };
+            self.view.remove(&path);
+            if let Some(own) = own {
                 self.set_aside.remove(&(path.clone(), own.text.clone()));
-                self.view.insert(path, own);
-            } else {
-                self.view.remove(&path);
+                let mode = merge_modes(base.mode, host.mode, own.mode);
+                self.view.insert(path, File { text: if is_chmod { host.text } else { own.text }, mode });
             }
         }
     }
@@ -244,7 +252,7 @@ fn play(seed: u64) {
     let (world, mut dice, mut model) = (World::new(), Dice(seed), Model::default());
     let start = "git rm -qr .; mkdir -p a/b b m; for f in x y a/x a/m a/b/x b/x b/y m/x; do echo $f >$f; done";
     model.host = parse(&world.host(&format!("umask 22; {start}; git add .; git commit -qm files; {LIST}")).ok());
-    model.view = model.host.clone();
+    (model.view, model.tracked) = (model.host.clone(), model.host.keys().cloned().collect());
     let mut dev = Named::start(&world, &[]);
     let say = |step: &str| eprintln!("seed {seed}: {}", step.replace(PRUNE, "").replace("umask 22; ", ""));
     let apply = |model: &Model| {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Take};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::atomic::Ordering;
 
@@ -16,7 +16,7 @@ use crate::run::keeper::workspace::Workspace;
 use crate::tree::{Kind, RelPath, Stamp, Tree};
 use crate::wire::edit::{Change, SCRATCH};
 
-/// Of a forwarded file: the one on its way, the guest's, and the one that replaces that or goes to the draft.
+/// Of a forwarded file: the guest's, the one that replaces that, and the one that goes to the draft.
 const MOST_COPIES: u64 = 3;
 
 type Changes = BTreeMap<RelPath, HostChange>;
@@ -153,6 +153,11 @@ impl Workspace {
         // Where gVisor knew of no such folder, it has renamed none.
         let left = if is_removed && self.upper.is_dir(top)? { top } else { &of_gvisor };
         self.line.as_ref().map(|line| line.merged.remove_all(left));
+        // A process that works in the ghost must fail to write there, as in any folder that is gone.
+        let [away, _] = &of_overlay;
+        if self.upper.stamp(away)?.is_none() && self.upper.create_whiteout(away).is_ok() {
+            self.layer().note_shown(away, None, 0)?;
+        }
         // Without its masks, the host's folder must stay covered.
         if !is_removed && !self.survey.hidden.iter().any(|secret| secret.is_within(top)) {
             self.upper.remove(top)?;
@@ -270,12 +275,13 @@ impl Workspace {
 }
 
 /// What makes `entry`, which `tree` has at `path`. `None` if nothing can.
-fn describe(tree: &Tree, path: &RelPath, entry: Stamp, in_place: bool) -> Option<(Change, Option<File>)> {
+/// What a file has gained since has its own event, and would count against the guest's disk limit until then.
+fn describe(tree: &Tree, path: &RelPath, entry: Stamp, in_place: bool) -> Option<(Change, Option<Take<File>>)> {
     let mode = entry.mode & PERMISSIONS;
     match entry.kind {
         Kind::Dir => Some((Change::Folder { mode }, None)),
         Kind::Link => Some((Change::Link { target: OsString::from_vec(tree.read_link(path).ok()?) }, None)),
-        Kind::File => Some((Change::File { mode, in_place }, Some(tree.open_file(path).ok()?))),
+        Kind::File => Some((Change::File { mode, in_place }, Some(tree.open_file(path).ok()?.take(entry.size)))),
         Kind::Whiteout => Some((Change::Remove, None)),
         Kind::Special => None,
     }

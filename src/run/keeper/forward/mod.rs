@@ -6,7 +6,7 @@ mod ignored;
 mod others;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read, Seek};
+use std::io::Read;
 use std::os::fd::AsFd;
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
@@ -257,17 +257,9 @@ impl Workspace {
         self.line.as_ref().is_some_and(|line| !line.is_cut)
     }
 
-    /// The content goes as a copy: through a descriptor of the real file, gVisor could change its mode.
-    fn send(&mut self, path: &RelPath, change: Change, content: Option<impl Read>, mtime: i64) -> Result<bool> {
-        let mut copy = None;
-        if let Some(mut content) = content {
-            let fill =
-                |mut file| io::copy(&mut content, &mut file).and_then(|_| Seek::rewind(&mut file)).map(|()| file);
-            let Ok(file) = tempfile::tempfile_in(self.scratch()).and_then(fill) else { return Ok(false) };
-            copy = Some(file);
-        }
+    fn send(&mut self, path: &RelPath, change: Change, mut content: Option<impl Read>, mtime: i64) -> Result<bool> {
         let Some(line) = &mut self.line else { return Ok(false) };
         let edit = Edit { path: self.checkout.root.join(path.as_path()).into(), change, mtime };
-        line.ask(&edit, copy.as_ref())
+        line.ask(&edit, content.as_mut().map(|content| content as _))
     }
 }
