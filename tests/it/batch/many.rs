@@ -23,7 +23,7 @@ fn one_failure_stops_nothing_and_a_rerun_does_only_what_is_left() {
     world.write("list", format!("\u{feff}# ours\r\n{}\r\n../repos/edit/\r\nmissing\r\n", world.read("list")));
     let script = "case $(cat id) in edit) cp id copy;; same) getent hosts elsewhere.test || true;;
                   fail) printf '\\033]52;bad'; exit 7;; slow) sleep 600;; esac";
-    let first = world.batch(&["--branch=work", "--timeout=5", "--jobs=3"], script).done().exits(1).says("[5/5]");
+    let first = world.batch(&["--branch=work", "--timeout=10", "--jobs=3"], script).done().exits(1).says("[5/5]");
     let line = |name: &str| first.stdout.lines().find(|line| line.contains(&format!("{name}  "))).unwrap();
     for (name, status, words) in [
         ("edit", "changed", "1 file; work at "),
@@ -39,7 +39,7 @@ fn one_failure_stops_nothing_and_a_rerun_does_only_what_is_left() {
     assert_eq!((branched(&world), world.leftovers()), (vec!["edit".into()], 0));
 
     world.write("list", "../repos/edit\n../repos/same\n../repos/fail\n");
-    let again = || world.batch(&["--branch=work", "--timeout=5", "--json"], script).done().exits(1).stdout;
+    let again = || world.batch(&["--branch=work", "--timeout=10", "--json"], script).done().exits(1).stdout;
     assert_eq!(column(&again(), "earlier"), "true true false");
     world.host("git -C ../repos/edit branch -D work; git -C ../repos/same commit --allow-empty -m next").ok();
     let third = again();

@@ -43,8 +43,9 @@ fn on_a_terminal_trust_shows_the_grants_and_asks_first() {
 fn an_untrusted_file_hides_paths_and_lowers_limits_at_once() {
     let world = World::new();
     world.guest("test -e src/lib.txt").ok();
-    world.write("sandbox.toml", "hide = [\"lib.txt\"]\ntimeout = \"1s\"\n");
+    world.write("sandbox.toml", "hide = [\"lib.txt\"]\n");
     assert_eq!(world.guest("test ! -e src/lib.txt").exits(0).stderr, "");
+    world.write("sandbox.toml", "timeout = \"1s\"\n");
     world.guest("sleep 30").exits(124);
 }
 

@@ -94,14 +94,14 @@ fn a_limit_ends_the_guest_while_a_checkpoint_is_under_way() {
 
 #[test]
 fn a_writable_mount_counts_by_what_was_added_to_it() {
-    as_each_user(|world| {
-        world.write("../out/old", vec![1; 40 << 20]);
-        let mount = ["--mount", "~/out:rw"];
-        world.guest_with(&[&["--disk", "30m"], &mount[..]].concat(), &(fill("~/out/a", 3) + "; sleep 0.5")).ok();
-        // Others free space on the same disk meanwhile, which hides some growth; so the load goes on for a while.
-        let load = "for n in $(seq 100); do head -c 4M /dev/zero > ~/out/$n; sleep 0.02; done";
-        assert_ended_by(world, "--disk", "30m", &mount, load);
-    });
+    // It has a disk of its own, since room that others free would hide some growth.
+    let run = |load: String| format!("sandbox run --disk 30m --mount ~/out:rw -- sh -ec '{load}'");
+    let script = format!(
+        "mkdir ~/out; mount -t tmpfs -o size=128m out ~/out; head -c 40M /dev/zero >~/out/old\n{}\n{} || echo ended",
+        run(fill("~/out/a", 3) + "; sleep 0.5; echo fits"),
+        run(fill("~/out/b", 12) + "; sleep 20; echo survived"),
+    );
+    assert_eq!(on_a_small_disk(&World::new(), &script).says("--disk").ok(), "fits\nended\n");
 }
 
 /// Runs a host script with the state folder on a disk of its own, of 64 MiB.
@@ -121,7 +121,8 @@ fn a_run_is_ended_before_it_fills_the_hosts_disk_and_the_draft_is_whole() {
 
 #[test]
 fn on_a_full_disk_nothing_runs_and_the_draft_is_whole() {
-    let script = "sandbox run -- sh -c 'echo kept > before'; sleep 1
+    let script = "sandbox run -- sh -c 'echo kept > before'
+        for _ in $(seq 400); do test -n \"$(ls ~/.local/state/sandbox/drafts/*/layers)\" || break; sleep 0.1; done
         head -c 100M /dev/zero > ~/.local/state/filler || true
         sandbox run -- echo ran || echo $?
         rm ~/.local/state/filler; sandbox run -- cat before";

@@ -53,9 +53,9 @@ fn tools_inside_see_the_memory_and_cpus_that_they_have() {
 #[test]
 fn a_fork_bomb_ends_the_run_and_names_the_flag() {
     let fork = |count| {
-        format!(
-            "perl -e 'for (1..{count}) {{ $pid = fork; next if $pid || !defined $pid; sleep 2; exit }} 1 while wait > 0'"
-        )
+        // Each child lives until the last one has been made.
+        let child = "$pid = fork; next if $pid || !defined $pid; close W; <R>; exit";
+        format!("perl -e 'pipe R, W; for (1..{count}) {{ {child} }} sleep 1; close W; 1 while wait > 0'")
     };
     as_each_user(|world| {
         assert_eq!(world.guest_with(&["--pids", "40"], &fork(35)).exits(0).stderr, "");

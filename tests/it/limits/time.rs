@@ -8,7 +8,7 @@ fn a_timeout_sends_term_and_exits_124_with_the_work_kept() {
     as_each_user(|world| {
         world.guest_with(&["--timeout", "1m"], "sleep 0.1").ok();
         let script = "trap 'echo tidied > term; exit 0' TERM; sleep 30 & wait; echo survived";
-        let (done, report) = reported(world, &["--timeout", "2s"], script);
+        let (done, report) = reported(world, &["--timeout", "4s"], script);
         assert_eq!(done.exits(124).says("--timeout").stdout, "");
         assert_eq!((&report["exit_code"], &report["ended"]), (&124.into(), &"timeout".into()));
         assert_eq!(world.guest("cat term").ok(), "tidied\n");

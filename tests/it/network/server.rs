@@ -194,9 +194,11 @@ pub fn tcp(address: &str, talk: impl Fn(TcpStream) + Send + Sync + 'static) -> u
     port
 }
 
-/// One that nothing listened on a moment ago.
+/// One that nothing listens on. It is given out once, and lies below those that Linux chooses by itself.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TRIED: AtomicUsize = AtomicUsize::new(0);
+    let next = || 20_000 + ((std::process::id() as usize * 100 + TRIED.fetch_add(1, SeqCst)) % 10_000) as u16;
+    std::iter::repeat_with(next).find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
 
 /// A process that ends with the test.

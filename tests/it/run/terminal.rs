@@ -55,7 +55,7 @@ fn the_command_has_a_terminal_with_its_size_and_hears_of_a_resize() {
 fn ctrl_c_reaches_the_command_and_the_terminal_is_restored() {
     let world = World::new();
     let screen = Screen::open(&world);
-    screen.enter("a=$(stty -g); sandbox run -- sh -c 'stty -echo; echo ready; sleep 100'; echo status $?; [ $a = $(stty -g) ] && echo restored");
+    screen.enter("a=$(stty -g); sandbox run -- sh -c 'stty -echo; echo ready; exec sleep 100'; echo status $?; [ $a = $(stty -g) ] && echo restored");
     screen.shows("ready");
     screen.press("C-c");
     screen.shows("status 130");
@@ -121,7 +121,7 @@ fn typed_input_reaches_a_command_whose_output_is_piped() {
 fn ctrl_c_stops_a_calling_script_too() {
     let world = World::new();
     let screen = Screen::open(&world);
-    screen.enter("bash -c 'sandbox run -- sh -c \"echo ready; sleep 100\"; touch went-on'");
+    screen.enter("bash -c 'sandbox run -- sh -c \"echo ready; exec sleep 100\"; touch went-on'");
     screen.shows("ready");
     screen.press("C-c");
     screen.shows("host>");
