@@ -27,7 +27,8 @@ pub fn report(bench: &Bench) {
     let replace = format!("rm -r node_modules/*; {}", files("node_modules", 5000));
     for (name, make, in_draft) in [
         ("an empty checkout", String::new(), String::new()),
-        ("100,000 ignored files", files("node_modules", 100_000), String::new()),
+        ("100,000 installed files", files("node_modules", 100_000), String::new()),
+        ("100,000 ignored files", files("out", 100_000), String::new()),
         ("5,000 ignored files, replaced in the draft", files("node_modules", 5000), replace),
         ("a draft of 50,000 files", String::new(), files("new", 50_000)),
         ("100,000 tracked files", files("files", 100_000), String::new()),

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::conflicts::Cause;
 use super::git_overlap::Overlap;
 use super::ledger::{Base, LARGEST_BASE, Seen};
-use super::run_log::{Begun, RunLog};
+use super::run_log::{Begun, Left, RunLog};
 use super::stack::{self, Folding, Whiteouts, is_too_deep};
 use super::store::Store;
 use super::units::{database_files, database_of};
@@ -177,6 +177,10 @@ impl Intake<'_> {
 
     /// `lost_its_draft`: the upper layer only adds to this tree, and the draft has none of it.
     fn unit(&mut self, path: &RelPath, host: Option<Stamp>, lost_its_draft: bool) -> Result<()> {
+        self.drop_masks(path)?;
+        if self.upper.stamp(path)?.is_none() {
+            return Ok(());
+        }
         // The user's files were forwarded while git did not ignore this tree.
         for (inner, _) in path.entries_in(&self.run.edits) {
             if self
@@ -202,6 +206,21 @@ impl Intake<'_> {
             self.session.ledger.bases.entry(path.clone()).or_insert(unit);
         }
         stack::trim(self.upper, path)
+    }
+
+    /// A mask, and the folders that were copied up for it, are no work of the guest's in the ignored tree `top`.
+    fn drop_masks(&self, top: &RelPath) -> Result<()> {
+        for (mask, _) in top.entries_in(&self.run.edits).filter(|(_, edit)| edit.left == Left::Mask) {
+            if self.upper.kind(mask)? == Some(Kind::Whiteout) && self.session.tree.kind(mask)?.is_none() {
+                self.upper.remove(mask)?;
+                for folder in mask.lineage().rev().skip(1).take_while(|folder| folder.is_within(top)) {
+                    if self.session.host.is_dir(&folder)? && !stack::covers(self.upper, &folder)? {
+                        self.upper.remove_if_empty(&folder)?;
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The layer above the host in which the guest saw `path`.

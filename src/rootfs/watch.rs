@@ -14,6 +14,11 @@ const NEW_NAMES: Flags = Flags::IN_CREATE.union(Flags::IN_MOVED_TO);
 const NAMES: Flags = NEW_NAMES.union(Flags::IN_DELETE).union(Flags::IN_MOVED_FROM);
 const CHANGES: Flags = NAMES.union(Flags::IN_MODIFY).union(Flags::IN_CLOSE_WRITE).union(Flags::IN_ATTRIB);
 
+static USERS_WATCHES: LazyLock<usize> = LazyLock::new(|| {
+    let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
+    limit.trim().parse().unwrap_or(8192)
+});
+
 pub struct Watcher {
     /// `None` if the user has no inotify instance left.
     inotify: Option<Inotify>,
@@ -59,7 +64,7 @@ pub enum Touch {
 
 impl Watcher {
     pub fn new(root: &Path) -> Self {
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok();
+        let inotify = new_inotify();
         Self { is_partial: inotify.is_none(), inotify, root: root.into(), watched: HashMap::new() }
     }
 
@@ -81,12 +86,8 @@ impl Watcher {
 
     /// False once the watches would leave too few for the user's other programs.
     pub fn watch_ignored(&mut self, top: &RelPath, folder: &RelPath) -> bool {
-        static ALLOWED: LazyLock<usize> = LazyLock::new(|| {
-            let limit = std::fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").unwrap_or_default();
-            limit.trim().parse().unwrap_or(8192) / 4
-        });
         let events = CHANGES.difference(Flags::IN_CLOSE_WRITE) | Flags::IN_ONESHOT;
-        (self.watched.len() < *ALLOWED || folder == top)
+        (self.watched.len() < *USERS_WATCHES / 4 || folder == top)
             && self.add(&self.root.join(folder.as_path()), events, Place::Ignored(top.clone()))
     }
 
@@ -148,6 +149,45 @@ impl Watcher {
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
         self.inotify.as_ref().map(AsFd::as_fd)
     }
+}
+
+/// Watches that each fire once, when their folder gains or loses a name. They have an instance of their own, since
+/// one instance holds only one watch for a folder.
+#[derive(Default)]
+pub struct Tripwires {
+    /// Made when first needed.
+    inotify: Option<Inotify>,
+    labels: HashMap<WatchDescriptor, RelPath>,
+}
+
+impl Tripwires {
+    /// False if `folder` cannot be watched, or the watches would leave too few for the user's other programs.
+    pub fn lay(&mut self, folder: &Path, label: &RelPath) -> bool {
+        self.fd();
+        let flags = NAMES | Flags::IN_ONESHOT | Flags::IN_ONLYDIR | Flags::IN_DONT_FOLLOW;
+        let inotify = self.inotify.as_ref().filter(|_| self.labels.len() < *USERS_WATCHES / 8);
+        let watch = inotify.and_then(|inotify| inotify.add_watch(folder, flags).ok());
+        watch.map(|watch| self.labels.insert(watch, label.clone())).is_some()
+    }
+
+    /// The labels of those that have fired; `None` if the kernel dropped events.
+    pub fn drain(&mut self) -> Option<BTreeSet<RelPath>> {
+        let (mut fired, mut is_whole) = (BTreeSet::new(), true);
+        while let Some(Ok(events)) = self.inotify.as_ref().map(Inotify::read_events) {
+            is_whole &= events.iter().all(|event| !event.mask.contains(Flags::IN_Q_OVERFLOW));
+            fired.extend(events.iter().filter_map(|event| self.labels.remove(&event.wd)));
+        }
+        is_whole.then_some(fired)
+    }
+
+    pub fn fd(&mut self) -> Option<BorrowedFd<'_>> {
+        self.inotify = self.inotify.take().or_else(new_inotify);
+        self.inotify.as_ref().map(AsFd::as_fd)
+    }
+}
+
+fn new_inotify() -> Option<Inotify> {
+    Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK).ok()
 }
 
 impl Batch {

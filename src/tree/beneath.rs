@@ -82,12 +82,18 @@ impl Tree {
     }
 
     pub fn list_some(&self, path: &RelPath, most: usize) -> io::Result<Vec<Entry>> {
-        let mut dir = Dir::from_fd(self.open_at(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, 0)?)?;
         let mut entries = Vec::new();
+        self.scan(path, |name, kind| {
+            entries.push(Entry { name: name.into(), kind });
+            entries.len() < most
+        })?;
+        Ok(entries)
+    }
+
+    /// Gives each entry of a folder to `visit`, for as long as that returns true.
+    pub fn scan(&self, path: &RelPath, mut visit: impl FnMut(&[u8], Kind) -> bool) -> io::Result<()> {
+        let mut dir = Dir::from_fd(self.open_at(path, OFlag::O_RDONLY | OFlag::O_DIRECTORY, 0)?)?;
         for entry in dir.iter() {
-            if entries.len() == most {
-                break;
-            }
             let entry = entry?;
             let name = entry.file_name().to_bytes();
             let kind = match entry.file_type() {
@@ -97,9 +103,11 @@ impl Tree {
                 Some(Type::Symlink) => Some(Kind::Link),
                 _ => self.stamp(&path.join(name))?.map(|stamp| stamp.kind),
             };
-            entries.extend(kind.map(|kind| Entry { name: name.into(), kind }));
+            if kind.is_some_and(|kind| !visit(name, kind)) {
+                break;
+            }
         }
-        Ok(entries)
+        Ok(())
     }
 
     /// Opens a regular file. Anything else is an error, and a pipe does not block.

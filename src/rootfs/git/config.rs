@@ -85,6 +85,13 @@ fn pass(key: &str, value: &str) -> Option<(&'static str, String)> {
     ))
 }
 
+/// Whether the text of a config file has a token in a URL, a header or a credential helper.
+pub fn holds_login(config: &[u8]) -> bool {
+    let text = config.to_str_lossy().to_lowercase();
+    ["extraheader", "password"].iter().any(|word| text.contains(word))
+        || text.split_whitespace().any(|word| without_login(word) != word)
+}
+
 /// A URL without the parts that can hold a token. ssh keeps its user name, which it needs.
 pub fn without_login(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else { return text.into() };

@@ -16,6 +16,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
+pub use config::holds_login;
 pub use objects::Objects;
 pub use repository::Repository;
 pub use staleness::Step;

@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::boot::Sandbox;
 use super::serve::describe;
+use super::workspace::Workspace;
 use crate::limits::Watchdog;
 use crate::run::live::{self, Address};
 use crate::run::protocol::{Reply, Request, ToCaller};
@@ -31,6 +32,9 @@ pub fn wait_for_claim(
     let claim = sandbox.wait_until_ready().and_then(|()| {
         if !is_called(&listener, Duration::ZERO)? {
             sandbox.guest.warm_up(&sandbox.plan.view.own_argv[0])?;
+        }
+        if !is_called(&listener, Duration::ZERO)? {
+            sandbox.with_workspace(Workspace::keep_up)?;
         }
         // An idle gVisor still wakes thousands of times a second.
         sandbox.guest.set_paused(true);
@@ -58,7 +62,7 @@ fn answer(
     };
     while Instant::now() < end && is_wanted() {
         if !is_called(listener, GLANCE)? {
-            sandbox.with_workspace(|workspace| workspace.catch_up())?;
+            sandbox.with_workspace(Workspace::keep_up)?;
             continue;
         }
         let (socket, _) = listener.accept()?;

@@ -188,6 +188,11 @@ impl Workspace {
         self.veil.draw(&self.survey, &self.git)
     }
 
+    /// The same while a spare waits. With watches in the ignored folders, its claim need not look at them.
+    pub fn keep_up(&mut self) -> Result<()> {
+        self.catch_up().map(|()| self.survey.watch_searched(usize::MAX))
+    }
+
     /// So that a repository that the guest makes has the user's name too.
     fn give_identity(&self) -> Result<()> {
         let home = self.home.as_ref().filter(|_| !self.git.identity.is_empty());

@@ -5,6 +5,7 @@ mod bundle;
 mod following;
 mod git;
 mod git_state;
+mod hidden;
 mod host_edits;
 mod isolation;
 mod model;

@@ -56,6 +56,15 @@ fn a_spare_shows_all_that_has_changed_since_it_booted() {
         assert_eq!(after("mkdir api; echo canary > api/.env; echo canary > src/a.pem", "grep -r canary . || true"), "");
         world.write("build/out", "");
         assert_eq!(after("echo canary > build/.env", "grep -r canary . || true"), "");
+        world.write("build/a/b/c/out", "");
+        for change in [
+            "echo canary > build/a/b/c/.env",
+            "mv build/a build/z; mkdir -p build/a/b/c; echo canary > build/a/b/c/key.pem",
+            "git init -q build/z/clone",
+            "printf '[http]\\nextraheader = canary' >> build/z/clone/.git/config",
+        ] {
+            assert_eq!(after(change, "grep -r canary . || true"), "");
+        }
         assert_eq!(after("git commit -qam second", "git log -1 --format=%s"), "second\n");
         assert_eq!(after("git config --global user.name Other", "git config user.name"), "Other\n");
         assert_eq!(after("sandbox run -- sh -c 'echo draft > new'", "cat new"), "draft\n");

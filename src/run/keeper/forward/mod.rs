@@ -7,7 +7,7 @@ mod others;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -36,8 +36,7 @@ pub fn keep_forwarding(
     notify: impl Fn(Notice) + Send + 'static,
     kill: impl Fn() + Send + 'static,
 ) -> Result<()> {
-    let events = workspace.lock().ok().and_then(|workspace| workspace.watcher.fd()?.try_clone_to_owned().ok());
-    let Some(events) = events else { return Ok(()) };
+    let Some(events) = workspace.lock().ok().and_then(|mut workspace| workspace.event_sources()) else { return Ok(()) };
     let workspace: Weak<Mutex<Workspace>> = Arc::downgrade(workspace);
     let with = move |act: fn(&mut Workspace) -> Result<()>| {
         let shared = workspace.upgrade()?;
@@ -55,7 +54,7 @@ pub fn keep_forwarding(
             let wait =
                 jobs.iter().filter_map(|job| job.due).min().map(|due| due.saturating_duration_since(Instant::now()));
             let timeout = wait.and_then(|wait| PollTimeout::try_from(wait).ok());
-            poll(&mut [PollFd::new(events.as_fd(), PollFlags::POLLIN)], timeout).ok();
+            poll(&mut Vec::from_iter(events.iter().map(|fd| PollFd::new(fd.as_fd(), PollFlags::POLLIN))), timeout).ok();
             let mut wanted = with(Workspace::hear)?;
             for job in &mut jobs {
                 if job.due.take_if(|due| *due <= Instant::now() + Duration::from_millis(1)).is_some() {
@@ -86,8 +85,14 @@ impl Job {
 }
 
 impl Workspace {
+    fn event_sources(&mut self) -> Option<Vec<OwnedFd>> {
+        let sources = [self.watcher.fd()?].into_iter().chain(self.survey.search.fd());
+        sources.map(|fd| fd.try_clone_to_owned().ok()).collect()
+    }
+
     /// Collects events. A new secret is masked at once, ahead of everything that can wait.
     fn hear(&mut self) -> Result<()> {
+        self.survey.search.hear();
         for path in self.watcher.drain(&mut self.pending) {
             let was_hidden = self.survey.hidden.contains(&path);
             if self.direct.is_none()
@@ -209,7 +214,8 @@ impl Workspace {
     }
 
     fn has_chores(&self) -> bool {
-        self.direct.is_none() && (!self.unnoted.is_empty() || self.ignored.has_chores())
+        self.direct.is_none()
+            && (!self.unnoted.is_empty() || self.ignored.has_chores() || self.survey.search.has_chores())
     }
 
     pub fn after_command(&mut self) -> Result<()> {
@@ -221,7 +227,12 @@ impl Workspace {
 
     fn do_chores(&mut self) -> Result<()> {
         self.watch_ignored();
-        self.note_originals()
+        self.note_originals()?;
+        if self.direct.is_some() {
+            return Ok(());
+        }
+        self.survey.watch_searched(4 * SLICE);
+        self.survey.new_secrets()?.iter().try_for_each(|path| self.mask(path))
     }
 
     /// Reads the host's files that the guest has just covered, before the user can save over them.

@@ -1,22 +1,23 @@
 //! Walking the checkout for what must be hidden, and for what an overlay cannot serve.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod listing;
+mod patterns;
+mod search;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 
 use anyhow::{Context, Result};
-use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use nix::unistd::{getegid, geteuid};
 
 use super::View;
 use crate::checkout::{Checkout, Classifier};
-use crate::policy::Policy;
+use crate::policy::{Policy, WriteMode};
 use crate::state::Dirs;
 use crate::tree::{Entry, Kind, RelPath, Stamp, Tree};
-
-/// An ignored folder can hold millions of files. It is searched breadth first, for this many entries.
-const IGNORED_BUDGET: usize = 200;
-
-const INSTALLED: &[&[u8]] = &[b"node_modules", b"site-packages", b"vendor", b"conda-meta", b".git"];
+use listing::Shelf;
+use patterns::Patterns;
+use search::Search;
 
 /// Names that are masked before they exist, since a guest that waits for one could be quicker than the watcher.
 const EXPECTED_NEAR_TOP: &str = ".env .env.local";
@@ -35,35 +36,42 @@ pub struct Survey {
     pub foreign_trees: BTreeSet<RelPath>,
     /// The top of each ignored tree.
     pub ignored: BTreeMap<RelPath, Stamp>,
-    /// The folders searched inside ignored ones, by the top of each, with their times then.
-    searched: BTreeMap<RelPath, Vec<(RelPath, Option<Stamp>)>>,
-    hide: Gitignore,
-    /// The patterns of `hide`, to know where they could match.
-    hide_patterns: Vec<String>,
-    secrets: Gitignore,
+    pub search: Search,
+    patterns: Patterns,
     /// Paths that are never hidden: what `--mount` names, and the `.git` of each known repository.
     granted: Vec<RelPath>,
     known_git: Vec<RelPath>,
+    /// Mounts that lie over the masks, so that there is no use in searching them.
+    shown_whole: Vec<RelPath>,
     owner: (u32, u32),
 }
 
 impl Survey {
     pub fn new(policy: &Policy, view: &View, checkout: &Checkout, dirs: &Dirs) -> Result<Self> {
-        let (hidden, foreign, foreign_trees) = Default::default();
+        let granted = view.grants_within(&checkout.root);
+        Ok(Self {
+            shown_whole: if policy.write == WriteMode::Direct { Vec::new() } else { granted.clone() },
+            granted,
+            known_git: view.repositories.iter().map(|repository| repository.worktree.join(".git")).collect(),
+            ..Self::of(Patterns::new(policy)?, checkout, dirs)?
+        })
+    }
+
+    fn of(patterns: Patterns, checkout: &Checkout, dirs: &Dirs) -> Result<Self> {
+        let (hidden, foreign, foreign_trees, ignored, granted, known_git, shown_whole) = Default::default();
         Ok(Self {
             tree: checkout.tree()?,
             classifier: Classifier::new(checkout, dirs)?,
-            ignored: BTreeMap::new(),
-            searched: BTreeMap::new(),
-            hide: compile(&policy.hide, false)?,
-            hide_patterns: policy.hide.clone(),
-            secrets: compile(&policy.hide_untracked, true)?,
-            granted: view.grants_within(&checkout.root),
-            known_git: view.repositories.iter().map(|repository| repository.worktree.join(".git")).collect(),
+            search: Search::new(Shelf::new(dirs.cache.join("searched").join(checkout.id()), &patterns)),
             owner: (geteuid().as_raw(), getegid().as_raw()),
+            patterns,
             hidden,
             foreign,
             foreign_trees,
+            ignored,
+            granted,
+            known_git,
+            shown_whole,
         })
     }
 
@@ -74,7 +82,7 @@ impl Survey {
             set.retain(|path| !path.is_within(top));
         }
         self.ignored.retain(|path, _| !path.is_within(top));
-        self.searched.retain(|path, _| !path.is_within(top));
+        self.search.begin(top);
         if top.lineage().any(|step| self.hidden.contains(&step)) {
             return Ok(());
         }
@@ -90,13 +98,8 @@ impl Survey {
                 }
             }
         }
+        self.search.end();
         Ok(())
-    }
-
-    /// The ignored folders that have gained or lost a name since they were searched. No watch covers them.
-    pub fn outdated(&self) -> impl Iterator<Item = RelPath> {
-        let has_changed = |(folder, stamp): &(RelPath, Option<Stamp>)| self.tree.stamp(folder).ok().flatten() != *stamp;
-        self.searched.iter().filter(move |(_, folders)| folders.iter().any(has_changed)).map(|(top, _)| top.clone())
     }
 
     /// Whether a file that the user made at `path` would be hidden.
@@ -149,55 +152,11 @@ impl Survey {
         if is_dir && self.classifier.is_ignored(&path, true)? {
             self.foreign_trees.extend(is_foreign.then(|| path.clone()));
             self.ignored.insert(path.clone(), *stamp);
-            return self.examine_ignored(path);
+            return self.search_ignored(&path).map(|found| self.hidden.extend(found));
         }
         visit(&path, stamp);
         self.foreign.extend((is_foreign && !path.is_root()).then(|| path.clone()));
         folders.extend(is_dir.then_some(path));
-        Ok(())
-    }
-
-    /// Beyond its budget, goes only where a pattern that the user gave could match.
-    fn examine_ignored(&mut self, top: RelPath) -> Result<()> {
-        // What a package manager or Python installs has certificates and test keys that must be seen.
-        let is_installed = |survey: &Self, folder: &RelPath| {
-            INSTALLED.contains(&folder.name())
-                || survey.tree.stamp(&folder.join("pyvenv.cfg")).is_ok_and(|found| found.is_some())
-        };
-        let (mut budget, mut folders) = (IGNORED_BUDGET, VecDeque::from([(top.clone(), true)]));
-        while let Some((folder, is_users)) = folders.pop_front() {
-            let is_users = is_users && budget > 0 && !is_installed(self, &folder);
-            let is_asked = self.hide_patterns.iter().any(|pattern| may_match_beneath(pattern, &folder));
-            if !is_users && !is_asked {
-                continue;
-            }
-            let stamp = self.tree.stamp(&folder).ok().flatten();
-            self.searched.entry(top.clone()).or_default().push((folder.clone(), stamp));
-            let most = if is_asked { usize::MAX } else { budget };
-            let mut entries = self.tree.list_some(&folder, most).unwrap_or_default();
-            if entries.len() == most
-                && self
-                    .tree
-                    .stamp(&folder.join(".env"))
-                    .is_ok_and(|found| found.is_some_and(|found| found.kind != Kind::Dir))
-            {
-                entries.push(Entry { name: b".env".into(), kind: Kind::File });
-            }
-            budget = budget.saturating_sub(entries.len());
-            for entry in entries {
-                let (path, is_dir) = (folder.join(&entry.name), entry.kind == Kind::Dir);
-                let is_hidden = if is_users {
-                    self.is_secret(&path, is_dir)?
-                } else {
-                    self.hide.matched(path.as_path(), is_dir).is_ignore()
-                };
-                if is_hidden {
-                    self.hidden.insert(path);
-                } else if is_dir {
-                    folders.push_back((path, is_users));
-                }
-            }
-        }
         Ok(())
     }
 
@@ -215,33 +174,14 @@ impl Survey {
         if path.is_root() {
             return Ok(false);
         }
-        if self.hide.matched(path.as_path(), is_dir).is_ignore() {
+        if self.patterns.hides(path, is_dir) {
             return Ok(true);
         }
-        if !self.secrets.matched(path.as_path(), is_dir).is_ignore()
-            || self.granted.iter().any(|shown| shown.is_within(path))
-        {
+        if !self.patterns.suspects(path, is_dir) || self.granted.iter().any(|shown| shown.is_within(path)) {
             return Ok(false);
         }
         // `.env` is also a usual name for a Python environment.
         let is_environment = is_dir && self.tree.stamp(&path.join("pyvenv.cfg")).is_ok_and(|found| found.is_some());
         Ok(!is_environment && !self.classifier.tracks(path, is_dir)?)
     }
-}
-
-fn compile(patterns: &[String], any_case: bool) -> Result<Gitignore> {
-    let mut builder = GitignoreBuilder::new(".");
-    builder.case_insensitive(any_case)?;
-    for pattern in patterns {
-        builder.add_line(None, pattern).with_context(|| format!("cannot read the pattern `{pattern}`"))?;
-    }
-    Ok(builder.build()?)
-}
-
-/// False only where a plain name at the start of an anchored pattern rules `folder` out.
-fn may_match_beneath(pattern: &str, folder: &RelPath) -> bool {
-    let is_anchored = pattern.trim_end_matches('/').contains('/');
-    let plain =
-        pattern.trim_start_matches('/').split('/').take_while(|name| !name.contains(['*', '?', '[', '{', '\\']));
-    !is_anchored || plain.zip(folder.names()).all(|(wanted, name)| wanted.as_bytes() == name)
 }

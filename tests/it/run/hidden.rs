@@ -1,0 +1,69 @@
+//! Secrets in ignored folders, and copies of secrets.
+
+use crate::support::{Finish, Live, World, as_each_user, eventually};
+
+const FIND: &str = "grep -rl canary . | LC_ALL=C sort";
+
+#[test]
+fn a_secret_is_hidden_anywhere_in_a_large_ignored_folder_but_not_in_installed_packages() {
+    as_each_user(|world| {
+        world.host("mkdir -p build/a/b; cd build; seq 300 | xargs touch; seq 300 | (cd a; xargs mkdir)").ok();
+        let secrets = "a/b/.env a/150/x/y/key.pem a/7/.aws/credentials a/8/venv/.env";
+        let installed = "a/8/venv/lib/test.pem\na/9/node_modules/x/test.key\na/b/cacert.pem\nconda/ssl/cert.pem";
+        for file in [secrets, installed, "a/8/venv/pyvenv.cfg conda/conda-meta/history"].join(" ").split_whitespace() {
+            world.write(
+                format!("build/{file}"),
+                if file.ends_with("cfg") || file.ends_with("history") { "" } else { "canary" },
+            );
+        }
+        assert_eq!(world.guest(FIND).ok().replace("./build/", "").trim_end(), installed);
+        assert!(world.guest_with(&["--mount", "build/a/b/.env"], FIND).ok().contains("a/b/.env"));
+        assert_eq!(world.sandbox(["status"]).done().ok(), "");
+    });
+}
+
+#[test]
+fn what_an_earlier_run_remembers_of_a_folder_shows_no_later_secret() {
+    let world = World::new();
+    world.host("mkdir -p build/a/b build/c; cd build/c; seq 2000 | xargs touch; echo canary > notes").ok();
+    let shelf = world.dirs().cache.join("searched");
+    eventually("the listings are stored", || world.sandbox(["policy"]).done().code == 0 && shelf.exists());
+    world.write("build/a/b/.env", "canary");
+    assert_eq!(world.guest(FIND).ok(), "./build/c/notes\n");
+    assert_eq!(world.guest_with(&["--hide", "notes"], FIND).ok(), "");
+}
+
+#[test]
+fn a_secret_made_in_an_ignored_folder_during_a_run_is_masked() {
+    let world = World::new();
+    world.write("build/a/b/out", "");
+    let mut shell = Live::shell(&world, &[]);
+    world.host("cd build/a/b; echo canary > .env; echo canary > plain").ok();
+    // A look that comes before the mask would keep the file in gVisor's cache.
+    let masks = format!("find {} -name .env -path '*/build/a/b/*' -type c", world.state().display());
+    eventually("the mask is there", || !world.command("sh").args(["-c", &masks]).done().stdout.is_empty());
+    assert_eq!(shell.ask(FIND), "./build/a/b/plain");
+    assert_eq!(shell.end(), 0);
+    assert_eq!((world.sandbox(["status"]).done().ok(), world.read("build/a/b/.env")), ("".into(), "canary\n".into()));
+}
+
+#[test]
+fn a_repository_in_an_ignored_folder_works_and_shows_no_login() {
+    let world = World::new();
+    let clone = |name, url| format!("git clone -q . build/{name}; git -C build/{name} remote set-url origin {url};");
+    world.host(&(clone("own", "https://me:canary@ok.test/a") + &clone("open", "https://ok.test/canary"))).ok();
+    assert_eq!(
+        world.guest(&format!("{FIND}; git -C build/own log --format=%s")).ok(),
+        "./build/open/.git/config\nfirst\n"
+    );
+}
+
+#[test]
+fn an_editors_copy_of_a_secret_is_hidden_too() {
+    let world = World::new();
+    let copies =
+        "#.env# tls.key~ .tls.key.swp tls.key.bak build/a/tls.key.orig .npmrc~ .npmrc.swp id_rsa.old notes~ ~ ..bak";
+    copies.split(' ').for_each(|copy| world.write(copy, "canary"));
+    assert_eq!(world.guest(FIND).ok(), "./..bak\n./notes~\n./~\n");
+    assert_eq!(world.guest_with(&["--hide", "notes"], FIND).ok(), "./..bak\n./~\n");
+}
