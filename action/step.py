@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
 import html
 import json
@@ -13,7 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -64,19 +63,8 @@ def command(name: str, message: str) -> None:
     print(f"::{name}::{escaped}", flush=True)
 
 
-@contextlib.contextmanager
-def fenced() -> Iterator[None]:
-    """Has the runner take all output as plain text, until a token that the guest never sees."""
-    token = secrets.token_hex(16)
-    command("stop-commands", token)
-    try:
-        yield
-    finally:
-        print(f"\n::{token}::", flush=True)
-
-
 def sandbox(*args: str) -> int:
-    # The runner queues the two streams apart, so only what shares the fence's stream stays inside it.
+    # The runner queues the two streams apart, so only what shares one stays in order.
     with subprocess.Popen(
         [os.environ["SANDBOX_BINARY"], *args], stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT
     ) as child:
@@ -167,12 +155,11 @@ def main() -> int:
     results = Path(tempfile.mkdtemp(prefix="sandbox-", dir=os.environ["RUNNER_TEMP"]))
     report, artifacts = results / "report.json", results / "artifacts"
     artifacts.mkdir()
-    with fenced():
-        script = text("run").replace("\r\n", "\n")
-        status = begin_afresh(folder) or sandbox("run", f"--report={report}", *flags, "--", *shell, script)
-        written = report.read_bytes() if report.exists() else b""
-        result = json.loads(written) if written else None
-        exported = export(paths, flags, artifacts) if paths and result and result["run"] else {}
+    script = text("run").replace("\r\n", "\n")
+    status = begin_afresh(folder) or sandbox("run", f"--report={report}", *flags, "--", *shell, script)
+    written = report.read_bytes() if report.exists() else b""
+    result = json.loads(written) if written else None
+    exported = export(paths, flags, artifacts) if paths and result and result["run"] else {}
 
     append("GITHUB_OUTPUT", f"exit-code={status}\nreport={report}\nartifacts={artifacts}\n")
     if result:

@@ -6,11 +6,12 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use anyhow::{Context, Result};
 
 use crate::error::Failure;
+use crate::run::guard_job_log;
 use crate::text::GuestText;
 
-/// Data for stdout, as it is.
+/// Data for stdout.
 pub fn print(bytes: impl AsRef<[u8]>) -> Result<()> {
-    let mut stdout = io::stdout().lock();
+    let mut stdout = guard_job_log(io::stdout().lock());
     match stdout.write_all(bytes.as_ref()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to stdout"),
@@ -36,7 +37,7 @@ pub fn harmless_json(json: &str) -> String {
 
 /// One line of ours on stderr.
 pub fn say(message: impl Display) {
-    io::stderr().write_all(format!("sandbox: {message}\n").as_bytes()).ok();
+    guard_job_log(io::stderr()).write_all(format!("sandbox: {message}\n").as_bytes()).ok();
 }
 
 pub fn fail(failure: &Failure) {

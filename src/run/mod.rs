@@ -22,4 +22,4 @@ pub use plan::{Plan, Work};
 pub use protocol::{Description, Ending, Invocation, Notice, Outcome, Reply, Tenure};
 pub use session::{Grant, Session};
 pub use settle::{LetOut, Settled};
-pub use stdio::Stdio;
+pub use stdio::{Stdio, guard_job_log};

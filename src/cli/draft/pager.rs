@@ -9,13 +9,14 @@ use anyhow::Result;
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::checkout::host_program;
+use crate::run::guard_job_log;
 
 /// Calls `write`, which may be cut short because the reader has seen enough.
 pub fn page(checkout: &Path, wanted: bool, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let mut pager = if wanted && io::stdout().is_terminal() { start(checkout) } else { None };
     let sink: Box<dyn Write> = match pager.as_mut().and_then(|pager| pager.stdin.take()) {
         Some(stdin) => Box::new(stdin),
-        None => Box::new(io::stdout().lock()),
+        None => guard_job_log(io::stdout().lock()),
     };
     let mut out = BufWriter::with_capacity(1 << 16, sink);
     let written = write(&mut out).and_then(|()| Ok(out.flush()?));

@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 
 use crate::audit::Report;
+use crate::cli::output::harmless_json;
 use crate::cli::{Context, Exit};
 
 #[derive(clap::Args)]
@@ -47,7 +48,8 @@ impl ReportFile {
         let exit = *result.as_ref().unwrap_or(&Exit::FAILED);
         let mut report = report.unwrap_or_else(|| Report::of_failure(exit.0, error.clone().unwrap_or_default()));
         (report.exit_code, report.error) = (Some(exit.0), error);
-        let written = file.write_all((serde_json::to_string_pretty(&Whole { report, more })? + "\n").as_bytes());
+        let json = harmless_json(&serde_json::to_string_pretty(&Whole { report, more })?);
+        let written = file.write_all((json + "\n").as_bytes());
         result.and_then(|exit| written.with_context(cannot_write).map(|()| exit))
     }
 }

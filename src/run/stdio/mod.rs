@@ -3,8 +3,10 @@
 
 mod escapes;
 mod input;
+mod job_log;
 mod output;
 mod terminal;
+mod workflow;
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
@@ -18,6 +20,7 @@ use crate::sys::{self, WindowSize};
 use crate::wire::control::{Stream, Streams, Terminal};
 use input::Input;
 use terminal::RawMode;
+pub use workflow::guard_job_log;
 
 pub struct Stdio {
     pub streams: Streams,

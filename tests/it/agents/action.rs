@@ -12,7 +12,7 @@ fn runner(world: &World, program: impl AsRef<std::ffi::OsStr>) -> Command {
         world.write(temp.join(file), "");
         command.env(file, temp.join(file));
     }
-    command.env("RUNNER_TEMP", temp).env("GITHUB_TOKEN", "the-token");
+    command.env("RUNNER_TEMP", temp).env("GITHUB_TOKEN", "the-token").env("GITHUB_ACTIONS", "true");
     command
 }
 
@@ -57,12 +57,41 @@ fn the_guest_cannot_command_the_runner_or_write_the_summary() {
         world.base.display()
     );
     let done = step(&world, &[("RUN", &script), ("FAIL_ON_DENY", "True")]).exits(1);
-    let token = done.stdout.lines().next().unwrap().strip_prefix("::stop-commands::").unwrap();
-    assert!(done.stdout.ends_with(&format!("\n::{token}::\n")) && done.stdout.matches(token).count() == 2);
-    assert!(done.stderr.is_empty() && done.stdout.contains("##[error]x") && !done.stdout.contains("the-token"));
+    assert!(
+        done.stdout.contains("\n:\\:add-path::/x\n##\\[error]x\n") && done.stdout.contains("unfinished\n"),
+        "{done:?}"
+    );
+    assert!(done.stderr.is_empty() && !done.stdout.contains("the-token"));
     assert_eq!(written(&world, "GITHUB_ENV"), "");
     let summary = written(&world, "GITHUB_STEP_SUMMARY");
     assert!(summary.contains("--allow refused.test") && summary.contains("&lt;img src=x&gt;\\n\\n# "), "{summary}");
+}
+
+#[test]
+fn a_plain_run_cannot_command_the_runner_and_pipes_and_files_get_the_exact_bytes() {
+    let (world, text) = (World::new(), " ::add-mask::x\na ##[error]y");
+    world.write("text", text);
+    world.host("ln -s /bin/sh ../Runner.Worker").ok();
+    let script = r#"sandbox run -- sh -c 'cat text; cat text >&2'; echo ::notice::own
+        sandbox run -q -- sh -c 'cat text > README.md'; sandbox diff | cat > ../patch; sandbox diff
+        sandbox run -- cat text | cmp - text; { sandbox run -- cat text; } > >(cat > ../copy); wait $!; cmp ../copy text
+        sandbox run -- cat text > ../copy; cmp ../copy text; test "$(sandbox run -- cat text)" = "$(cat text)""#;
+    let defused = " :\\:add-mask::x\na ##\\[error]y\n";
+    let in_step = runner(&world, "bash").args(["-ec", script]).done().exits(0);
+    assert!(
+        in_step.stdout.starts_with(&format!("{defused}::notice::own\n")) && in_step.stderr == defused,
+        "{in_step:?}"
+    );
+    assert!(!in_step.stdout.contains("##[") && world.read("../patch").contains("##[error]y"));
+
+    // The worker's name tells where the variable is dropped, as by sudo.
+    let without_variable =
+        world.command(world.home.join("Runner.Worker")).args(["-c", "sandbox run -- cat text; true"]).done();
+    assert_eq!(without_variable.ok(), defused);
+    let script = "sandbox run -- cat text; sandbox run -- cat text | cmp - text";
+    let in_container = runner(&world, "unshare").args(["--pid", "--fork", "--mount-proc", "sh", "-ec", script]).done();
+    assert_eq!(in_container.ok(), defused);
+    assert_eq!(world.guest("cat text").ok(), text);
 }
 
 #[test]
