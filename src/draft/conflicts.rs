@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -93,8 +93,12 @@ impl Conflict {
 impl Session {
     /// Oldest first.
     pub fn conflicts(&self) -> Result<Vec<Conflict>> {
+        Self::conflicts_in(&self.draft.dir.join("conflicts"))
+    }
+
+    pub(super) fn conflicts_in(folder: &Path) -> Result<Vec<Conflict>> {
         let mut conflicts = Vec::new();
-        for dir in children(&self.draft.dir.join("conflicts"))? {
+        for dir in children(folder)? {
             match (read_json(&dir.join("record.json"))?, Store::ours(&dir)?.stamp(&Conflict::version())?) {
                 (Some(Record { path, cause, base: seen }), Some(stamp)) => {
                     conflicts.push(Conflict { path, cause, stamp, seen, dir })

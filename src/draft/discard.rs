@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::ledger::Base;
 use super::run_log::Begun;
 use super::units::{database_files, database_of};
-use super::{Conflict, Draft, Session, Survey, claim};
+use super::{Cause, Conflict, Draft, Session, Survey, claim};
 use crate::error::hinted;
 use crate::state;
 use crate::tree::{Kind, RelPath};
@@ -19,14 +19,18 @@ pub struct Discarded {
     pub files: usize,
     pub ignored: usize,
     pub conflicts: usize,
+    /// Ignored files and trees that had been set aside.
+    pub shelved: usize,
 }
 
 impl Discarded {
-    fn of(survey: &Survey, conflicts: usize) -> Self {
+    fn of(survey: &Survey, set_aside: &[Conflict]) -> Self {
+        let shelved = set_aside.iter().filter(|conflict| conflict.cause == Cause::Superseded).count();
+        let conflicts = set_aside.len() - shelved;
         let changes = survey.changes.iter().map(|change| &change.path);
         let paths = changes.chain(survey.ignored_trees.iter().map(|tree| &tree.path)).chain(&survey.git_folders);
         let files = survey.changes.iter().filter(|change| !change.ignored && !change.implied).count();
-        Self { paths: paths.cloned().collect(), files, ignored: survey.ignored_files(), conflicts }
+        Self { paths: paths.cloned().collect(), files, ignored: survey.ignored_files(), conflicts, shelved }
     }
 }
 
@@ -35,7 +39,7 @@ impl Draft {
     pub fn discard_all(&self) -> Result<Discarded> {
         let look = |mut session: Session| {
             session.reconcile()?;
-            Ok(Discarded::of(&session.survey(&|_| false)?, session.conflicts()?.len()))
+            Ok(Discarded::of(&session.survey(&|_| false)?, &session.conflicts()?))
         };
         let discarded = self.lock().and_then(look).unwrap_or_default();
         {
@@ -62,7 +66,7 @@ impl Session {
         survey.git_folders.retain(is_named);
         let mut conflicts = self.conflicts()?;
         conflicts.retain(|conflict| is_named(&conflict.path));
-        let discarded = Discarded::of(&survey, conflicts.len());
+        let discarded = Discarded::of(&survey, &conflicts);
         let echoes = self.ledger.bases.keys().filter(|path| self.ledger.is_echo(path) && is_named(path));
         let restored = survey.changes.iter().filter(|change| change.old.is_some()).map(|change| &change.path);
         let restored: Vec<RelPath> = echoes.chain(restored).cloned().collect();

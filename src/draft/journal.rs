@@ -1,5 +1,6 @@
 //! Changing the checkout in steps that can each be taken back, whatever moment a kill chose.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -59,6 +60,9 @@ pub struct Journal {
     pub steps: Vec<Step>,
     /// Host paths that were replaced although the guest never saw them.
     pub unseen: Vec<RelPath>,
+    /// The changes that `apply` reported, which leaves out the folders that only come or go with their files.
+    #[serde(default)]
+    pub listed: BTreeSet<RelPath>,
 }
 
 /// Whether `found` is the file that `stamp` was taken of, unchanged but for having been moved.

@@ -11,7 +11,7 @@ use super::journal::{Action, Journal, Phase, Step};
 use super::owner::Owner;
 use super::staging::{Staging, slot};
 use super::store::{PERMISSIONS, Store};
-use super::{Change, Session, now};
+use super::{Change, Ended, Session, now};
 use crate::error::hinted;
 use crate::state;
 use crate::tree::{Kind, RelPath, Stamp, spread};
@@ -20,8 +20,8 @@ use crate::tree::{Kind, RelPath, Stamp, spread};
 const FEW: usize = 256;
 
 impl Session {
-    /// The record of an `apply` or `undo` that is under way: the journal, the staged `files/`, and
-    /// `returned/`, an upper layer that puts the changes back into the draft.
+    /// The record of an `apply` or `undo` that is under way: the journal, the staged `files/`,
+    /// `returned/`, an upper layer that puts the changes back into the draft, and the conflicts that it has `ended/`.
     pub(super) fn open_record(&self) -> PathBuf {
         self.draft.dir.join("applying")
     }
@@ -32,13 +32,17 @@ impl Session {
     }
 
     /// Applies `changes`, which are in a survey's order. A deleted folder must be left empty by them.
-    pub fn release(&mut self, changes: &[&Change]) -> Result<()> {
+    pub fn release(&mut self, changes: &[&Change], ended: Option<Ended>) -> Result<()> {
         if changes.is_empty() {
             return Ok(());
         }
         let dir = self.open_record();
-        let mut journal = Journal { phase: Phase::Applying, beside: Vec::new(), steps: Vec::new(), unseen: Vec::new() };
-        let staged = self.stage(changes, &mut journal, &dir);
+        let (beside, steps, unseen) = Default::default();
+        let listed = changes.iter().filter(|change| !change.implied).map(|change| change.path.clone()).collect();
+        let mut journal = Journal { phase: Phase::Applying, beside, steps, unseen, listed };
+        let staged = self
+            .stage(changes, &mut journal, &dir)
+            .and_then(|staging| ended.map_or(Ok(()), |ended| ended.keep_in(&dir, changes, self)).map(|()| staging));
         let _uninterrupted = Uninterrupted::begin();
         let taken = staged.and_then(|staging| self.take_steps(&journal, &staging));
         match taken.and_then(|()| journal.enter(Phase::Applied, &dir)) {

@@ -11,12 +11,11 @@ use nix::unistd::{AccessFlags, faccessat};
 use super::journal::{Action, Journal, Phase, Step, is_same_file};
 use super::owner::Owner;
 use super::release::Uninterrupted;
-use super::run_log::{Begun, RunLog};
 use super::staging::{Staging, slot};
 use super::store::Store;
 use super::{Session, now};
 use crate::error::hinted;
-use crate::tree::{Kind, RelPath, spread};
+use crate::tree::{Kind, RelPath};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Undone {
@@ -40,11 +39,14 @@ impl Session {
         fs::rename(&closed, &dir)?;
         let staged = self.stage_originals(&mut journal, &dir);
         let _uninterrupted = Uninterrupted::begin();
+        // Later work leaves the draft for a moment, and the ledger then forgets what that covers.
+        journal.unseen.extend(self.ledger.hidden.iter().cloned());
         let begun = staged.and_then(|()| journal.enter(Phase::Undoing, &dir));
         self.recover_release().and(begun)?;
-        let paths: BTreeSet<&RelPath> = journal.steps.iter().map(|step| &step.path).collect();
-        let holders: HashSet<RelPath> = paths.iter().filter_map(|path| path.parent()).collect();
-        Ok(Undone::Restored(paths.into_iter().filter(|path| !holders.contains(path)).cloned().collect()))
+        // An earlier release did not record its list.
+        let paths = journal.steps.into_iter().map(|step| step.path);
+        let listed = if journal.listed.is_empty() { paths.collect() } else { journal.listed };
+        Ok(Undone::Restored(listed.into_iter().collect()))
     }
 
     /// The paths where taking a step back would destroy something of the user's.
@@ -110,20 +112,6 @@ impl Session {
             }
         }
         Ok(())
-    }
-
-    pub(super) fn return_to_draft(&mut self, journal: &Journal, dir: &Path) -> Result<()> {
-        self.excuse(journal)?;
-        // The draft's version must not look older than what the host has built meanwhile.
-        let returned = Store::ours(&dir.join("returned"))?;
-        let mut sources = Vec::new();
-        for step in journal.steps.iter().filter(|step| matches!(step.action, Action::Put(_))) {
-            sources.extend((!self.is_output(&step.path, false)?).then_some(&step.path));
-        }
-        // After a kill, some have returned already.
-        spread(&sources, |path| returned.stamp(path)?.map_or(Ok(()), |_| returned.set_mtime(path, now())))?;
-        let begun = Begun { start: now(), hidden: journal.unseen.iter().cloned().collect(), ..Begun::default() };
-        self.absorb(&returned, &RunLog { begun, ..RunLog::default() }, &[])
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::resolve::{Resolution, resolve};
 use super::{Hold, Item, Pending, Scope};
-use crate::draft::{Change, ChangedPath, Changes, Draft, Store};
+use crate::draft::{Cause, Change, ChangedPath, Changes, Draft, Ended, Session, Store};
 use crate::tree::{Kind, RelPath};
 
 #[derive(Clone, Debug, Default)]
@@ -41,22 +41,39 @@ pub fn apply(draft: &Draft, options: &ApplyOptions) -> Result<Applied> {
     let mut session = draft.lock()?;
     let mut pending = Pending::find(&mut session, &options.scope)?;
     pending.require_each(&options.scope)?;
-    let mut marked = Vec::new();
+    let (mut marked, mut ended) = (Vec::new(), None);
     if options.conflicts != Resolution::Keep && !pending.conflicts.is_empty() {
+        ended = Some(Ended::copy(&pending.conflicts, &session)?);
         marked = resolve(&mut session, &pending.conflicts, options.conflicts)?;
         pending = Pending::find(&mut session, &options.scope)?;
     }
     pending.waive(options.accept, options.conflicts == Resolution::Overwrite);
     let changes = feasible(&mut pending.items, session.host())?;
     let released: Vec<&Change> = changes.iter().map(|&index| &pending.items[index].change).collect();
-    session.release(&released)?;
+    session.release(&released, ended)?;
     if options.scope.ignored {
         session.drop_idle_units()?;
     }
     let applied = released.iter().filter(|change| !change.implied);
     let applied = applied.map(|change| ChangedPath { path: change.path.clone(), kind: change.kind() }).collect();
     let ignored = pending.ignored.iter().map(|tree| tree.files).sum();
-    Ok(Applied { applied, held: pending.held(), marked, ignored, dropped: pending.dropped })
+    let mut held = pending.held();
+    for Held { path, why } in held.iter_mut().filter(|held| held.why == Hold::Conflict(Cause::Edited)) {
+        if let Some(former) = former_folder(path, &session)? {
+            *why = Hold::Homeless(former);
+        }
+    }
+    Ok(Applied { applied, held, marked, ignored, dropped: pending.dropped })
+}
+
+/// The file or link that stands where `path` needs a folder.
+fn former_folder(path: &RelPath, session: &Session) -> Result<Option<RelPath>> {
+    for folder in path.parent().unwrap_or_default().lineage() {
+        if session.view(&folder)?.is_some_and(|(_, found)| found.kind != Kind::Dir) {
+            return Ok(Some(folder));
+        }
+    }
+    Ok(None)
 }
 
 /// For `--write apply`: one run's own changes, with the same files held back.

@@ -38,6 +38,8 @@ pub enum Hold {
     /// The commit would hold edits of the user's own, which `diff` does not show.
     Uncommitted,
     Conflict(Cause),
+    /// A conflict beneath this path, which is no longer a folder.
+    Homeless(RelPath),
 }
 
 impl Hold {
@@ -47,7 +49,7 @@ impl Hold {
     }
 
     pub fn is_conflict(&self) -> bool {
-        matches!(self, Self::Unseen | Self::Conflict(_))
+        matches!(self, Self::Unseen | Self::Conflict(_) | Self::Homeless(_))
     }
 }
 
@@ -55,6 +57,7 @@ impl fmt::Display for Hold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Guarded(why) => why,
+            Self::Homeless(former) => return write!(f, "{former} is no longer a folder"),
             Self::LinkOut => "the link leads out of the working tree",
             Self::Unseen => "you have a file there that the sandbox never saw",
             Self::Special => "pipes, sockets and devices never come out",

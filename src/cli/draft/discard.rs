@@ -30,14 +30,15 @@ impl Args {
         let lines =
             draft.lock().and_then(|session| before_discard(&session.into_snapshot()?, &tops)).unwrap_or_default();
         let discarded = if tops.is_empty() { draft.discard_all()? } else { draft.lock()?.discard(&tops)? };
-        let Discarded { paths, files, ignored, conflicts } = discarded;
+        let Discarded { paths, files, ignored, conflicts, shelved } = discarded;
         live::refresh(draft.dirs(), draft.checkout(), &paths)?;
-        let parts = [(files, "change"), (ignored, "ignored file"), (conflicts, "conflict")];
+        let parts =
+            [(files, "change"), (ignored, "ignored file"), (conflicts, "conflict"), (shelved, "set-aside version")];
         let parts: Vec<String> = parts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
-        let is_miss = !tops.is_empty() && paths.is_empty() && conflicts == 0;
+        let is_miss = !tops.is_empty() && paths.is_empty() && conflicts + shelved == 0;
         if self.json {
             print_json(
-                &json!({ "paths": json_paths(&paths), "changes": files, "ignored_files": ignored, "conflicts": conflicts }),
+                &json!({ "paths": json_paths(&paths), "changes": files, "ignored_files": ignored, "conflicts": conflicts, "set_aside": shelved }),
             )?;
         } else if is_miss {
             say_unchanged(&tops, place);

@@ -66,7 +66,11 @@ pub fn advise_on_conflicts(held: &[Held]) {
             "see the sandbox's side with `sandbox diff --conflicts`, and merge text three ways with `sandbox apply --merge`",
         );
     }
-    if held.iter().any(|held| held.why.is_conflict()) {
+    let is_homeless = |held: &Held| matches!(held.why, Hold::Homeless(_));
+    if held.iter().any(is_homeless) {
+        say("put that folder back and apply again, or take the change by hand from `sandbox diff --conflicts`");
+    }
+    if held.iter().any(|held| held.why.is_conflict() && !is_homeless(held)) {
         say(
             "keep your version with `sandbox discard PATH`, or take the sandbox's with `sandbox apply --overwrite PATH`",
         );

@@ -20,10 +20,10 @@ fn every_kind_of_change_comes_out_as_a_bare_run_leaves_it_and_goes_back_on_undo(
         world.guest(EVERY_KIND).ok();
         assert_eq!(world.listing(), before);
         let status = world.status();
-        world.verb("apply").ok();
+        let applied = world.verb("apply --json").json()["applied"].as_array().unwrap().len();
         assert_eq!((world.listing(), world.status()), (bare.clone(), String::new()));
         assert_eq!(world.guest(super::LISTING).ok(), bare);
-        world.verb("undo").ok();
+        world.verb("undo").exits(0).says(&format!("took back {applied} changes"));
         assert_eq!((world.listing(), world.status()), (before, status));
         world.verb("undo").exits(1).says("no apply to undo");
         world.verb("apply").ok();
@@ -137,6 +137,49 @@ fn changes_reach_a_mount_inside_the_checkout_and_go_back() {
         world.command("unshare").args([flags, "sh", "-ec", script]).done().ok(),
         "new\nnew\nnew\nhello\nold\na\n"
     );
+}
+
+#[test]
+fn undo_keeps_what_the_sandbox_has_since_made_of_the_applied_changes() {
+    let later =
+        "echo more >> tool; echo more >> was-file/in; echo x > was-file/new; rm -r again/new src empty was-folder
+        mkdir gone; echo back > gone/file";
+    for way in ["run", "exec dev"] {
+        let world = World::new();
+        world.host(FIXTURE).ok();
+        world.host(&format!("cp -a . ../bare; cd ../bare; {EVERY_KIND}; {later}")).ok();
+        let (before, bare) = (world.listing(), world.listing_of(&world.home.join("bare")));
+        let guest = |script: &str| world.sandbox(way.split(' ')).args(["--", "sh", "-ec", script]).done().ok();
+        (way != "run").then(|| world.verb("start dev").ok());
+        guest(EVERY_KIND);
+        world.verb("apply").ok();
+        guest(later);
+        let (undone, seen) = (world.verb("undo"), guest(super::LISTING));
+        (way != "run").then(|| world.verb("stop dev").ok());
+        assert_eq!((undone.code, world.listing(), seen), (0, before, bare.clone()), "{way}");
+        world.verb("apply").ok();
+        assert_eq!(world.listing(), bare, "{way}");
+    }
+}
+
+#[test]
+fn undo_brings_back_the_conflict_that_apply_had_ended() {
+    let world = World::new();
+    world.guest("echo guest > README.md; echo guest >> src/lib.txt; echo new > new").ok();
+    world.host("echo mine > README.md; rm -r src").ok();
+    let (status, sides) = (world.status(), world.verb("diff --conflicts").ok());
+    for (way, code) in [("--overwrite", 0), ("--merge", 1)] {
+        world.verb(&format!("apply {way}")).exits(code);
+        assert!(world.read("README.md").contains("guest"));
+        world.verb("undo").ok();
+        assert_eq!((world.status(), world.verb("diff --conflicts").ok()), (status.clone(), sides.clone()));
+    }
+    world.host("ln -s . src").ok();
+    let advice = world.verb("apply --overwrite").exits(1).says("src is no longer a folder");
+    assert!(!advice.stderr.contains("--overwrite"), "{advice:?}");
+    world.host("sandbox run -- sh -c 'echo later >> README.md'; sandbox undo").ok();
+    world.verb("apply").exits(1).says("conflict in README.md");
+    assert!(world.read("README.md") == "mine\n" && world.verb("diff --conflicts").ok().contains("+later"));
 }
 
 #[test]

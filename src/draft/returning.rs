@@ -1,0 +1,101 @@
+//! Putting back into the draft what an `undo` has taken out of the checkout. Each step can be repeated after a kill.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::journal::{Action, Journal};
+use super::run_log::{Begun, RunLog};
+use super::stack::{self, Folding, Whiteouts};
+use super::store::Store;
+use super::{Cause, Change, Conflict, Session, now};
+use crate::state;
+use crate::tree::{Kind, RelPath, spread};
+
+const ENDED: &str = "ended";
+
+/// Copies of the conflicts with the user's edits that an `apply` is about to end.
+pub struct Ended(PathBuf);
+
+impl Ended {
+    pub fn copy(conflicts: &[Conflict], session: &Session) -> Result<Self> {
+        let folder = session.draft.dir.join("scratch").join(ENDED);
+        state::remove_tree(&folder)?;
+        state::create_private_dir(&folder)?;
+        for conflict in conflicts.iter().filter(|conflict| conflict.cause == Cause::Edited) {
+            stack::link_tree(&Store::ours(&conflict.dir)?, &Store::create(&place_in(&folder, conflict))?)?;
+        }
+        Ok(Self(folder))
+    }
+
+    /// Moves those that have ended in one of `changes` to the `record` of the `apply`.
+    pub(super) fn keep_in(self, record: &Path, changes: &[&Change], session: &Session) -> Result<()> {
+        let changed = RelPath::with_folders(changes.iter().map(|change| &change.path));
+        for copy in Session::conflicts_in(&self.0)? {
+            if !changed.contains(&copy.path) || place_in(&session.draft.dir.join("conflicts"), &copy).exists() {
+                copy.remove()?;
+            }
+        }
+        Ok(fs::rename(&self.0, record.join(ENDED))?)
+    }
+}
+
+fn place_in(folder: &Path, conflict: &Conflict) -> PathBuf {
+    folder.join(conflict.dir.file_name().unwrap_or_default())
+}
+
+impl Session {
+    pub(super) fn return_to_draft(&mut self, journal: &Journal, dir: &Path) -> Result<()> {
+        self.excuse(journal)?;
+        let returned = Store::ours(&dir.join("returned"))?;
+        self.reopen_conflicts(journal, dir, &returned)?;
+        self.lift_later_work(journal, &returned)?;
+        // The draft's version must not look older than what the host has built meanwhile.
+        let mut sources = Vec::new();
+        for step in journal.steps.iter().filter(|step| matches!(step.action, Action::Put(_))) {
+            sources.extend((!self.is_output(&step.path, false)?).then_some(&step.path));
+        }
+        // After a kill, some have returned already.
+        spread(&sources, |path| returned.stamp(path)?.map_or(Ok(()), |_| returned.set_mtime(path, now())))?;
+        let begun = Begun { start: now(), hidden: journal.unseen.iter().cloned().collect(), ..Begun::default() };
+        self.absorb(&returned, &RunLog { begun, ..RunLog::default() }, &[])
+    }
+
+    /// As plain changes, these would replace the user's edits at the next `apply`.
+    fn reopen_conflicts(&mut self, journal: &Journal, dir: &Path, returned: &Store) -> Result<()> {
+        for conflict in Self::conflicts_in(&dir.join(ENDED))? {
+            let path = &conflict.path;
+            let is_later = self.tree.kind(path)?.is_some_and(|kind| kind != Kind::Dir) && !self.ledger.is_echo(path);
+            if is_later && conflict.stamp.kind != Kind::Dir {
+                self.writable()?.rename(path, &Store::ours(&conflict.dir)?, &Conflict::version())?;
+            }
+            returned.remove(path)?;
+            for folder in path.lineage().rev().skip(1).filter(|folder| !journal.listed.contains(folder)) {
+                if returned.is_dir(&folder)? {
+                    returned.remove_if_empty(&folder)?;
+                }
+            }
+            fs::rename(&conflict.dir, place_in(&self.draft.dir.join("conflicts"), &conflict))?;
+        }
+        Ok(())
+    }
+
+    /// Moves what runs have made of the applied changes onto `returned`. Left in the draft, it would
+    /// give way to the restored files as if the user had edited them.
+    fn lift_later_work(&mut self, journal: &Journal, returned: &Store) -> Result<()> {
+        let steps = journal.steps.iter().filter(|step| !matches!(step.action, Action::SetMode { .. }));
+        let replaced: BTreeSet<&RelPath> = steps.map(|step| &step.path).collect();
+        // A folder comes before what is in it.
+        for path in RelPath::with_folders(replaced.iter().copied()) {
+            let Some(kind) = self.tree.kind(&path)?.filter(|_| !self.ledger.is_echo(&path)) else { continue };
+            if replaced.contains(&path) || stack::covers(&self.tree, &path)? {
+                returned.create_parents(&path, self.writable()?)?;
+                Folding { upper: &self.tree, lower: returned, bin: None }.fold(&path, kind, Whiteouts::All)?;
+                self.take_out(&path)?;
+            }
+        }
+        Ok(())
+    }
+}
