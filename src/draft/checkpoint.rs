@@ -184,7 +184,8 @@ impl Instalment<'_> {
                     is_untouched && self.upper.same(path, self.delivered, path)?
                 }
             };
-        if !is_delivered {
+        let is_hosts = !anew && self.run.is_copied_in(path) && self.run.is_users(path, &stamp);
+        if !is_delivered && !is_hosts {
             self.staged.create_parents(path, &self.upper)?;
             if stamp.kind == Kind::Dir {
                 self.staged.create_dir(path, stamp.mode)?;

@@ -31,6 +31,7 @@ mod owner;
 mod reconcile;
 mod reinstate;
 mod release;
+mod renewal;
 mod reshape;
 mod returning;
 mod run_log;

@@ -4,10 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context, Result};
 
-use super::run_log::{Left, RunLog};
 use super::store::Store;
 use super::units::SCAN_BUDGET;
-use super::{Draft, Layer, Session, children, now, stack};
+use super::{Draft, Layer, Session, children, stack};
 use crate::tree::{Kind, RelPath, Stamp};
 
 /// Changes whenever the draft does.
@@ -174,58 +173,8 @@ impl Layer {
         }
     }
 
-    /// Whether a folder above `top` hides the host's, or reached the guest as a copy.
-    pub fn is_cut_off(&self, top: &RelPath) -> Result<bool> {
-        let parent = top.parent().unwrap_or_default();
-        let is_copy = |step| self.run.edits.get(&step).is_some_and(|edit| edit.left == Left::Folder);
-        Ok(parent.lineage().any(is_copy)
-            || stack::covers(&self.upper, &parent)?
-            || stack::covers(&self.generation, &parent)?)
-    }
-
-    /// The files that the guest has written over the host's within `top`.
-    pub fn overwritten(&self, top: &RelPath) -> Result<Vec<RelPath>> {
-        let mut found = Vec::new();
-        stack::walk(&self.upper, top, &mut |path, kind| {
-            let is_shared = self.host.kind(path)? == Some(kind);
-            found.extend((is_shared && kind != Kind::Dir).then(|| path.clone()));
-            Ok(is_shared)
-        })?;
-        Ok(found)
-    }
-
-    /// Gives the guest's layers, which have nothing at `top`, the part of that ignored tree that the draft has now.
-    pub fn renew_tree(&mut self, top: &RelPath) -> Result<()> {
-        let is_drafted = self.hold_draft()?.0.tree.stamp(top)?.is_some();
-        self.forget_delivered(top, false)?;
-        self.record(top, None, Left::Renewed(now()))?;
-        // The overlay looks into the generation only through the folders that it has found there.
-        let can_link = is_drafted
-            && self.generation.is_dir(&top.parent().unwrap_or_default())?
-            && self.claim_generation()?.is_some();
-        let Some(session) = self.session.as_ref().filter(|_| is_drafted) else { return Ok(()) };
-        if can_link {
-            self.generation.remove(top)?;
-            return stack::link_entry(&session.tree, top, &self.generation, top);
-        }
-        let delivered = self.run.begin_delivering()?;
-        delivered.create_parents(top, &session.tree)?;
-        stack::link_entry(&session.tree, top, &delivered, top)?;
-        stack::copy_entry(&session.tree, top, &self.upper)
-    }
-
     /// Lets the draft give way to the host, and keeps it locked until [`Layer::end_user_edits`].
     pub fn reconcile(&mut self) -> Result<()> {
         self.hold_draft()?.0.bring_up_to_date().map(drop)
-    }
-}
-
-impl RunLog {
-    /// The guest saw all that the host had then in the ignored tree at `top`.
-    pub fn saw_tree_at(&self, top: &RelPath) -> i64 {
-        match self.edits.get(top).map(|edit| &edit.left) {
-            Some(Left::Renewed(time)) => *time,
-            _ => self.begun.start,
-        }
     }
 }

@@ -63,6 +63,8 @@ pub struct RunLog {
     pub edits: BTreeMap<RelPath, Edit>,
     /// Where an edit has taken the place of what the run's generation has.
     pub replaced: BTreeSet<RelPath>,
+    /// When each ignored tree was last renewed.
+    pub renewed: BTreeMap<RelPath, i64>,
     /// These are not stored. Without them, a file that the user has only touched is a conflict.
     pub originals: Originals,
 }
@@ -118,11 +120,13 @@ impl RunLog {
 
     /// A program can replace a forwarded file and keep its time, as tar and `cp -p` do. It is then the guest's.
     pub fn disown_rewritten(&mut self, top: &RelPath) -> Result<()> {
-        let (upper, mut changed) = (self.upper()?, Vec::new());
+        let (upper, delivered, mut changed) = (self.upper()?, self.delivered()?, Vec::new());
+        let was_deleted = |path| delivered.as_ref().map_or(Ok(false), |delivered| stack::covers(delivered, path));
         for (path, edit) in top.entries_in(&self.edits) {
             let left = match (&edit.left, upper.stamp(path)?) {
                 // Once the guest has used the name again, a whiteout there is its own.
                 (Left::Removal | Left::Mask, Some(now)) if now.kind != Kind::Whiteout => Left::Own,
+                (_, Some(_)) if self.is_copied_in(path) && was_deleted(path)? => Left::Own,
                 (Left::Copy(then), Some(now)) if now != then.stamp => {
                     let shape = |seen: &Seen| (seen.stamp.mode, seen.stamp.mtime, seen.digest.clone());
                     let copy = self.copy_at(path)?.filter(|now| now.digest.is_some() && shape(now) == shape(then));
@@ -171,13 +175,17 @@ impl RunLog {
         } else if edit.host.is_some() {
             self.begun.hidden.remove(&edit.path);
         }
-        if matches!(edit.left, Left::Removal | Left::Mask) {
+        if matches!(edit.left, Left::Removal | Left::Mask | Left::Renewed(_)) {
             let gone: Vec<_> = edit.path.entries_in(&self.edits).map(|(gone, _)| gone.clone()).collect();
             gone.iter().for_each(|path| drop(self.edits.remove(path)));
         }
         match edit.left {
             Left::Own | Left::Folder | Left::Litter => false,
-            Left::Renewed(_) => self.replaced.remove(&edit.path),
+            Left::Renewed(time) => {
+                self.renewed.insert(edit.path.clone(), time);
+                self.replaced.retain(|path| !path.is_within(&edit.path));
+                true
+            }
             _ => self.replaced.insert(edit.path.clone()),
         };
         self.edits.insert(edit.path.clone(), edit);

@@ -100,13 +100,15 @@ pub fn link_entry(from: &Store, path: &RelPath, to: &Store, copy: &RelPath) -> R
 }
 
 /// Copies an entry and all beneath it to the same path, so that either can be written to.
-pub fn copy_entry(from: &Store, path: &RelPath, to: &Store) -> Result<()> {
+/// An overlay lists the whiteouts of a folder that lies over no other.
+pub fn copy_entry(from: &Store, path: &RelPath, to: &Store, with_whiteouts: bool) -> Result<()> {
     match from.stamp(path)? {
         Some(stamp) if stamp.kind == Kind::Dir => {
             to.create_dir(path, stamp.mode)?;
-            from.list(path)?.iter().try_for_each(|(child, _)| copy_entry(from, child, to))?;
+            from.list(path)?.iter().try_for_each(|(child, _)| copy_entry(from, child, to, with_whiteouts))?;
             to.set_opaque(path, from.is_opaque(path)?)
         }
+        Some(stamp) if stamp.kind == Kind::Whiteout && !with_whiteouts => Ok(()),
         Some(stamp) if stamp.kind != Kind::Special => from.copy(path, to, path),
         _ => Ok(()),
     }

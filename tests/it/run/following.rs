@@ -34,6 +34,44 @@ fn a_command_sees_what_the_host_has_done_in_an_ignored_folder() {
 }
 
 #[test]
+fn an_ignored_folder_within_a_new_one_is_followed_too() {
+    as_each_user(|world| {
+        let dev = Named::start(world, &[]);
+        dev.exec("mkdir package; echo guest >package/index").ok();
+        world.sandbox(["apply"]).done().ok();
+        let host = |edit: &str| {
+            let expected = world.host(&format!("(cd package; {edit}); {TREE}")).ok();
+            let seen = dev.exec(TREE);
+            assert_eq!((seen.stdout, seen.stderr), (expected, String::new()), "after {edit}");
+        };
+        host(INSTALL);
+        host("cd node_modules; echo new >left/lib/index; ln -s left link; mkdir empty");
+        assert_eq!(world.sandbox(["status", "--ignored"]).done().ok(), "");
+        for (is_other_run, edit) in [
+            (false, "echo guest >>left/lib/index; rm .lock; echo new >new"),
+            (false, "mv right away"),
+            (false, "mv away right"),
+            (true, "rm -r left; echo other >>right/index"),
+            (false, "mkdir left; echo again >left/index"),
+        ] {
+            let script = format!("(cd package/node_modules; {edit}); {TREE}");
+            let expected = if is_other_run { world.guest(&script) } else { dev.exec(&script) }.ok();
+            assert_eq!(
+                (world.guest(TREE).ok(), dev.exec(TREE).exits(0).stdout),
+                (expected.clone(), expected),
+                "{edit}"
+            );
+        }
+        world.sandbox(["discard"]).done().ok();
+        host("true");
+        world.host("mkdir package/build; echo canary >package/build/.env; echo plain >package/build/out").ok();
+        assert_eq!(dev.exec("ls -A package/build").ok(), "out\n");
+        drop(dev);
+        assert_eq!(world.sandbox(["status", "--ignored"]).done().ok(), "");
+    });
+}
+
+#[test]
 fn the_guests_part_of_an_ignored_folder_gives_way_as_it_does_between_runs() {
     let world = World::new();
     world.host(INSTALL).ok();

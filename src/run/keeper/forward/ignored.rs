@@ -1,7 +1,8 @@
 //! Keeping a long-lived sandbox's view of ignored trees current.
 //!
-//! They are too large to copy. Once one has changed, the next command finds it under a name that neither
-//! gVisor nor the overlay remembers, with the draft's part as a new run would have it.
+//! They are too large to forward file by file. Once one has changed, the next command finds it under a name that
+//! neither gVisor nor the overlay remembers, with the draft's part as a new run would have it. Only where the
+//! overlay does not reach the host's tree is that copied.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fs::File;
@@ -21,6 +22,8 @@ use crate::wire::edit::Change;
 const SLICE: usize = 1024;
 /// Each costs a twin in memory.
 const MOST_FOLDERS: usize = 100_000;
+const MOST_COPIED: usize = 50_000;
+const MOST_BYTES_COPIED: u64 = 1 << 30;
 
 #[derive(Default)]
 pub struct IgnoredTrees {
@@ -105,16 +108,19 @@ impl Workspace {
         let is_unkept = self.write == WriteMode::Discard && self.upper.is_dir(top)?;
         self.look(top)?;
         let host = self.survey.tree.stamp(top)?;
-        let is_copied = self.veil.stands_alone || self.survey.foreign_trees.contains(top);
+        let is_copied =
+            self.veil.stands_alone || self.survey.foreign_trees.contains(top) || self.layer().is_cut_off(top)?;
         if is_unkept
             || top.lineage().any(|step| self.survey.hidden.contains(&step))
-            || host.is_some() && (is_copied || self.layer().is_cut_off(top)?)
             || self.layer().is_drafted(top)? && self.layer().claim_generation()?.is_none()
         {
             return Ok(false);
         }
         let since = now();
         let Some(folders) = self.watch_whole(top)? else { return Ok(false) };
+        let copies = if is_copied { self.list_for_copy(&folders)? } else { Some(Vec::new()) };
+        let Some(copies) = copies else { return Ok(false) };
+        copies.iter().for_each(|(path, entry)| self.excuse(path, entry.size));
         self.layer().begin_edit(top)?;
         // The overlay would pair the host's file with the guest's copy again, for as long as gVisor has that open.
         for path in self.layer().overwritten(top)? {
@@ -131,12 +137,31 @@ impl Workspace {
         let secrets: Vec<_> = self.survey.hidden.iter().filter(|path| path.is_within(top)).cloned().collect();
         self.twins.mirror(&folders, &secrets)?;
         self.upper.remove(top)?;
-        self.layer().renew_tree(top)?;
+        self.layer().renew_tree(top, &copies, since)?;
         if let Some(known) = self.ignored.known.as_mut().and_then(|known| known.get_mut(top)) {
             known.1 = since;
         }
         let is_there = self.layer().version(top)?.map_or(host.is_some(), |own| own.kind != Kind::Whiteout);
         Ok(is_removed && (!is_there || self.send(top, Change::Reveal, None::<File>, since)?))
+    }
+
+    /// `folders` with their files and links, less the secrets. `None` if they are too much to copy.
+    fn list_for_copy(&self, folders: &[(RelPath, Stamp)]) -> Result<Option<Vec<(RelPath, Stamp)>>> {
+        let (tree, mut found, mut bytes) = (&self.survey.tree, Vec::new(), 0);
+        let is_shown = |path: &RelPath| !path.lineage().any(|step| self.survey.hidden.contains(&step));
+        for (folder, stamp) in folders.iter().filter(|(folder, _)| is_shown(folder)) {
+            found.push((folder.clone(), *stamp));
+            let entries = tree.list(folder).unwrap_or_default();
+            for path in entries.iter().map(|entry| folder.join(&entry.name)).filter(is_shown) {
+                let file = tree.stamp(&path)?.filter(|file| matches!(file.kind, Kind::File | Kind::Link));
+                bytes += file.map_or(0, |file| file.size);
+                found.extend(file.map(|file| (path, file)));
+                if found.len() > MOST_COPIED || bytes > MOST_BYTES_COPIED {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(found))
     }
 
     /// The host's folders within `top`, parents first. `None` if they are too many.
