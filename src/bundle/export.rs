@@ -15,7 +15,7 @@ use crate::checkout::Checkout;
 use crate::error::hinted;
 use crate::policy::Policy;
 use crate::rootfs::git::{GitView, Objects};
-use crate::rootfs::{Access, Entry, GuestUser, Survey, Variables, View, Watcher, copy_tree, inside};
+use crate::rootfs::{Access, Census, Entry, GuestUser, Survey, Variables, View, Watcher, copy_tree, inside};
 use crate::state::{self, Dirs};
 use crate::tree::{Kind, RelPath, Tree};
 
@@ -85,8 +85,10 @@ pub fn export(
     root.write(&inside(GIT_CONFIG.as_ref())?, b"[safe]\n\tdirectory = *\n", 0o644)?;
 
     let mut survey = Survey::new(policy, view, checkout, dirs)?;
-    survey.walk(&RelPath::root(), &mut |_, _| {})?;
-    let git = GitView::read(&view.repositories, checkout, &mut survey, &mut Watcher::new(&checkout.root))?;
+    let (mut census, mut found) = (Census::default(), Vec::new());
+    survey.walk(&RelPath::root(), &mut |path, stamp| found.push((path.clone(), *stamp)))?;
+    census.replace(&RelPath::root(), found);
+    let git = GitView::read(&view.repositories, checkout, &mut survey, &mut census, &mut Watcher::new(&checkout.root))?;
     let wanted = |path: &RelPath| {
         !survey.hidden.contains(path) && path.name() != b".git" && checkout.root.join(path.as_path()) != folder
     };

@@ -120,7 +120,7 @@ impl Classifier {
             }
         }
         let repository = above.as_ref().map_or(path, |above| &above.repository).clone();
-        let rules = texts.iter().filter_map(|text| compile(text)).collect();
+        let rules = texts.iter().filter_map(|text| compile_rules(text)).collect();
         let folder = Arc::new(Folder { path: path.clone(), rules, above, repository, excluded });
         self.folders.insert(path.clone(), folder.clone());
         folder
@@ -150,7 +150,7 @@ fn excludes_file(git: &GitDirs, worktree: &Path) -> Option<PathBuf> {
 }
 
 /// A regular file of a bounded size. The checkout's config could name a pipe.
-fn read_rules(file: &Path) -> Option<Vec<u8>> {
+pub fn read_rules(file: &Path) -> Option<Vec<u8>> {
     let name = RelPath::new(file.file_name()?.as_bytes()).ok()?;
     Tree::open(file.parent()?).ok()?.read(&name, LARGEST_IGNORE_FILE).ok()
 }
@@ -161,7 +161,7 @@ fn beneath<'a>(folder: &RelPath, path: &'a RelPath) -> &'a [u8] {
     path.as_bytes().get(skipped..).unwrap_or_default()
 }
 
-fn compile(text: &[u8]) -> Option<Gitignore> {
+pub fn compile_rules(text: &[u8]) -> Option<Gitignore> {
     let mut builder = GitignoreBuilder::new(".");
     builder.allow_unclosed_class(false);
     for line in text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text).lines() {

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use git::{Git, answer, output};
 pub use git_dirs::GitDirs;
-pub use ignored::Classifier;
+pub use ignored::{Classifier, compile_rules, read_rules};
 pub use programs::host_program;
 pub use refs::{AUTOSTASHES, OPERATIONS, STASH, STASH_LOG, is_object_id, set_aside_name, tips_in};
 

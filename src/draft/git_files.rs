@@ -31,7 +31,7 @@ impl GitFiles<'_> {
             found.extend((kind != Kind::Dir).then(|| path.clone()));
             Ok(true)
         })?;
-        let inner = |path: &RelPath| Some(path.as_path().strip_prefix(self.folder.as_path()).ok()?.to_str()?.into());
+        let inner = |path: &RelPath| Some(path.beneath(self.folder)?.as_bytes().to_str().ok()?.into());
         Ok(found.iter().filter_map(inner).collect())
     }
 

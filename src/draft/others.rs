@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::store::Store;
 use super::units::SCAN_BUDGET;
 use super::{Draft, Layer, Session, children, stack};
+use crate::checkout::OPERATIONS;
 use crate::tree::{Kind, RelPath, Stamp};
 
 /// Changes whenever the draft does.
@@ -94,7 +95,10 @@ impl Layer {
         let is_as_host = match saw.kind {
             _ if saw.kind != own.kind || stack::covers(&session.tree, &path.parent().unwrap_or_default())? => true,
             Kind::Special => true,
-            Kind::Dir => self.host.is_dir(path)? || is_git,
+            // To git, a folder such as `rebase-merge` means something even when it is empty.
+            Kind::Dir => {
+                self.host.is_dir(path)? || is_git && !OPERATIONS.iter().any(|name| name.as_bytes() == path.name())
+            }
             Kind::Whiteout => self.host.stamp(path)?.is_none() || self.run.begun.hidden.contains(path),
             _ => layer.same(path, &self.host, path)?,
         };

@@ -131,6 +131,8 @@ pub enum Notice {
     Outdated(RelPath),
     /// The same, because a process is at work in it.
     Busy(RelPath),
+    /// This `.git` came after the sandbox had started, and its objects cannot be mounted any more.
+    LateRepository(RelPath),
     /// A `.git` that appeared under `--write direct` now has this name.
     HeldRepository(RelPath),
     /// The kernel's limit on watches was reached.

@@ -54,6 +54,9 @@ impl fmt::Display for Notice {
                 f,
                 "this command sees an older {path}; end the processes that work or write there, or restart the sandbox"
             ),
+            Self::LateRepository(path) => {
+                write!(f, "{path} is newer than this sandbox, whose git cannot use it until you start it again")
+            }
             Self::HeldRepository(path) => write!(
                 f,
                 "a new git folder was renamed to {path}, since its config and hooks could run on the host; rename it to .git if you trust it"

@@ -81,6 +81,12 @@ impl RelPath {
         folder.is_root() || rest.is_some_and(|rest| rest.is_empty() || rest[0] == b'/')
     }
 
+    /// The path from `folder` on, if this lies within it.
+    pub fn beneath(&self, folder: &Self) -> Option<Self> {
+        let rest = self.as_bytes().strip_prefix(folder.as_bytes()).filter(|_| self.is_within(folder))?;
+        Some(Self(rest.strip_prefix(b"/").unwrap_or(rest).into()))
+    }
+
     /// Whether it is the `.git` at the top, or lies in that.
     pub fn is_in_git(&self) -> bool {
         self.names().next() == Some(b".git")

@@ -39,31 +39,54 @@ pub struct Settings {
     /// Each as the lines of a config file.
     passed: Vec<(&'static str, String)>,
     uses_lfs: bool,
+    /// The last `core.excludesFile`, and whether it comes from outside the repository.
+    excludes: Option<(String, bool)>,
     pub origins: Vec<PathBuf>,
+}
+
+pub struct ExcludesSetting {
+    pub file: PathBuf,
+    /// Whether the user chose it, and not the checkout.
+    pub is_users: bool,
 }
 
 impl Settings {
     pub fn read(git: &Git) -> Result<Self> {
-        let listing = output(&mut git.reader(["config", "--list", "--show-origin", "-z"])?)?;
+        let listing = output(&mut git.reader(["config", "--list", "--show-scope", "--show-origin", "-z"])?)?;
         let fields: Vec<_> = listing.split_str("\0").map(|field| field.to_str_lossy()).collect();
         let origins = dirs::home_dir().map(|home| home.join(".gitconfig")).into_iter().collect();
-        let mut settings = Self { passed: Vec::new(), uses_lfs: false, origins };
-        for pair in fields.chunks_exact(2) {
-            let (key, value) = pair[1].split_once('\n').unwrap_or((&pair[1], "true"));
-            settings.origins.extend(pair[0].strip_prefix("file:").map(PathBuf::from));
+        let mut settings = Self { passed: Vec::new(), uses_lfs: false, excludes: None, origins };
+        for entry in fields.chunks_exact(3) {
+            let (key, value) = entry[2].split_once('\n').unwrap_or((&entry[2], "true"));
+            settings.origins.extend(entry[1].strip_prefix("file:").map(PathBuf::from));
+            if key == "core.excludesfile" {
+                settings.excludes = Some((value.into(), !matches!(&*entry[0], "local" | "worktree")));
+            }
             settings.uses_lfs |= key == "filter.lfs.process";
             settings.passed.extend(pass(key, value));
         }
         Ok(settings)
     }
 
-    /// `worktree` is given for a submodule, whose git folder lies elsewhere.
-    pub fn for_repository(&self, worktree: Option<&PathBuf>) -> Vec<u8> {
+    /// The file of further ignore rules for the repository at `worktree`, which need not exist.
+    pub fn excludes(&self, worktree: &Path) -> Option<ExcludesSetting> {
+        let Some((value, is_users)) = &self.excludes else {
+            return Some(ExcludesSetting { file: dirs::config_dir()?.join("git/ignore"), is_users: true });
+        };
+        let file = match value.strip_prefix("~/") {
+            Some(in_home) => dirs::home_dir()?.join(in_home),
+            None => worktree.join(value),
+        };
+        Some(ExcludesSetting { file, is_users: *is_users })
+    }
+
+    /// `paths` are further settings of the section `core`.
+    pub fn for_repository(&self, paths: &[(&str, PathBuf)]) -> Vec<u8> {
         let mut text: String = self.passed.iter().map(|(_, lines)| &**lines).collect();
         text += ALWAYS;
         text += if self.uses_lfs { LFS } else { "" };
         text.extend(
-            worktree.map(|path| format!("[core]\n\tworktree = {}\n", quoted(&Path::display(path).to_string()))),
+            paths.iter().map(|(name, path)| format!("[core]\n\t{name} = {}\n", quoted(&path.to_string_lossy()))),
         );
         text.into()
     }

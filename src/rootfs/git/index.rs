@@ -80,8 +80,7 @@ fn hidden_and_tracked(repository: &Repository, survey: &mut Survey) -> Result<BT
     let mut tracked = BTreeSet::new();
     for path in survey.hidden.iter().filter(|path| path.is_within(&repository.worktree) && path.name() != b".git") {
         if survey.classifier.tracks(path, true)? {
-            let inner = path.as_path().strip_prefix(repository.worktree.as_path()).unwrap_or(path.as_path());
-            tracked.insert(inner.to_owned());
+            tracked.extend(path.beneath(&repository.worktree).map(|inner| inner.as_path().to_owned()));
         }
     }
     Ok(tracked)

@@ -3,6 +3,7 @@
 
 mod config;
 mod copied;
+mod excludes;
 mod index;
 mod objects;
 mod repository;
@@ -11,23 +12,27 @@ mod stashes;
 mod state;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
 pub use config::holds_login;
+pub use index::staged;
 pub use objects::Objects;
 pub use repository::Repository;
 pub use staleness::Step;
 pub use state::{BASE_NOTE, State};
 
-use super::{Survey, Watcher};
+use super::{Census, Survey, Watcher};
 use crate::checkout::{Checkout, Git, OPERATIONS, STASH_LOG, output};
 use crate::tree::{Kind, RelPath, Stamp, Tree};
+use excludes::{Excludes, Withheld};
 use state::RepositoryState;
 
 const LARGEST_FILE: u64 = 1 << 30;
+/// Stands in for a `core.excludesFile` that lies outside the checkout.
+const EXCLUDES: &str = "info/excludes-file";
 
 /// Every repository of the checkout, as the guest gets it.
 #[derive(Default)]
@@ -40,6 +45,8 @@ pub struct GitView {
     pointers: Vec<(RelPath, String)>,
     /// Config files that no watch covers.
     origins: BTreeMap<PathBuf, Option<Stamp>>,
+    /// By the file that has their verdicts.
+    withheld: Vec<(RelPath, Withheld)>,
 }
 
 #[derive(Clone, PartialEq)]
@@ -50,10 +57,12 @@ pub struct File {
 }
 
 impl GitView {
+    /// Leaves out the `repositories` that the host no longer has.
     pub fn read(
         repositories: &[Repository],
         checkout: &Checkout,
         survey: &mut Survey,
+        census: &mut Census,
         watcher: &mut Watcher,
     ) -> Result<Self> {
         let mut view = Self::default();
@@ -62,30 +71,46 @@ impl GitView {
             let settings = config::Settings::read(&Git::beside(&checkout.root));
             view.identity = settings.map(|settings| settings.identity()).unwrap_or_default();
         }
-        for (index, repository) in repositories.iter().enumerate() {
+        for (index, repository) in repositories.iter().enumerate().filter(|(_, one)| one.is_there(&checkout.root)) {
             watch(repository, watcher)?;
-            view.add(repository, index, checkout, survey).context("cannot read the checkout's git folder")?;
+            view.add(repository, index, &checkout.root, survey, census)
+                .context("cannot read the checkout's git folder")?;
         }
         Ok(view)
     }
 
-    fn add(&mut self, repository: &Repository, index: usize, checkout: &Checkout, survey: &mut Survey) -> Result<()> {
-        let worktree: PathBuf = checkout.root.join(repository.worktree.as_path()).components().collect();
-        let git = Git::in_repository(&repository.dirs, &worktree)?;
+    fn add(
+        &mut self,
+        repository: &Repository,
+        index: usize,
+        root: &Path,
+        survey: &mut Survey,
+        census: &mut Census,
+    ) -> Result<()> {
+        let (checkout, folder) = (repository.as_checkout(root), root.join(repository.git_folder.as_path()));
+        let git = checkout.git()?;
         let (own, common) = (Tree::open(&repository.dirs.own)?, Tree::open(&repository.dirs.common)?);
         let mut files = copied::read(&own, &common)?;
-        if let Some(global) = ignore::gitignore::gitconfig_excludes_path().and_then(|path| std::fs::read(path).ok()) {
-            let exclude = files.entry("info/exclude".into()).or_default();
-            exclude.splice(0..0, global.into_iter().chain([b'\n']));
-        }
 
         let settings = config::Settings::read(&git)?;
-        let config = settings.for_repository((index > 0).then_some(&worktree));
-        self.origins.extend(settings.origins.iter().map(|path| (path.clone(), Stamp::of(path))));
+        let setting = settings.excludes(&checkout.root);
+        let origins = settings.origins.iter().chain(setting.as_ref().map(|setting| &setting.file));
+        self.origins.extend(origins.map(|path| (path.clone(), stamp_behind(path))));
+        let mut paths = Vec::new();
+        match setting.and_then(|setting| Excludes::read(&setting, root, &repository.worktree)) {
+            Some(Excludes::InCheckout(file)) => paths.push(("excludesfile", file)),
+            Some(Excludes::Users(text)) => drop(files.insert(EXCLUDES.into(), text)),
+            Some(Excludes::Withheld(rules)) => {
+                files.insert(EXCLUDES.into(), rules.verdicts(census, survey));
+                self.withheld.push((repository.git_folder.join(EXCLUDES), rules));
+            }
+            None => {}
+        }
+        paths.extend(files.contains_key(EXCLUDES).then(|| ("excludesfile", folder.join(EXCLUDES))));
         if index == 0 {
             self.identity = settings.identity();
         } else {
-            let folder = checkout.root.join(repository.git_folder.as_path());
+            paths.push(("worktree", checkout.root));
             self.pointers.push((repository.worktree.join(".git"), format!("gitdir: {}\n", folder.display())));
         }
 
@@ -98,7 +123,7 @@ impl GitView {
                 _ => {}
             }
         }
-        files.insert("config".into(), config);
+        files.insert("config".into(), settings.for_repository(&paths));
         files.insert("objects/info/alternates".into(), format!("{}/{index}\n", Objects::LINK).into());
         let head = read_head(&own, &git)?;
         let mut state = RepositoryState {
@@ -115,7 +140,20 @@ impl GitView {
             self.files.insert(repository.git_folder.join("index"), file);
             state.files.insert("index".into(), staged);
         }
-        self.state.0.insert(repository.git_folder.as_path().display().to_string(), state);
+        self.state.0.insert(state::key(&repository.git_folder), state);
+        Ok(())
+    }
+
+    /// A guest keeps the git folder of a repository that the host has removed, and so must its next comparison.
+    pub fn keep_departed(&mut self, old: &Self) -> Result<()> {
+        for (folder, state) in &old.state.0 {
+            if !self.state.0.contains_key(folder) {
+                self.state.0.insert(folder.clone(), state.clone());
+                for (path, file) in RelPath::new(folder)?.entries_in(&old.files) {
+                    self.files.entry(path.clone()).or_insert_with(|| file.clone());
+                }
+            }
+        }
         Ok(())
     }
 
@@ -125,7 +163,13 @@ impl GitView {
 
     /// False once a config file that it was made from has changed.
     pub fn is_current(&self) -> bool {
-        self.origins.iter().all(|(path, stamp)| Stamp::of(path) == *stamp)
+        self.origins.iter().all(|(path, stamp)| stamp_behind(path) == *stamp)
+    }
+
+    /// False once a path has come or gone that rules which the guest does not get exclude.
+    pub fn has_all_verdicts(&self, census: &mut Census, survey: &Survey) -> bool {
+        let given = |path| self.files.get(path).map(|file| &file.content);
+        self.withheld.iter().all(|(path, rules)| given(path) == Some(&rules.verdicts(census, survey)))
     }
 
     /// The `.git` file of each submodule.
@@ -145,6 +189,12 @@ impl GitView {
         }
         Ok(())
     }
+}
+
+/// Dotfiles are often links.
+fn stamp_behind(path: &Path) -> Option<Stamp> {
+    Stamp::of(path)
+        .and_then(|found| if found.kind == Kind::Link { Stamp::of(&path.canonicalize().ok()?) } else { Some(found) })
 }
 
 fn watch(repository: &Repository, watcher: &mut Watcher) -> Result<()> {

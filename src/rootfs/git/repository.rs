@@ -1,27 +1,35 @@
 //! The repositories of a checkout: its own, and its submodules'.
 
+use std::path::Path;
+
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use crate::checkout::{Checkout, GitDirs};
-use crate::tree::{Kind, RelPath};
+use crate::tree::{Kind, RelPath, Stamp};
 
 /// Each costs a mount and two git processes. Any beyond are shown without git.
 const MOST: usize = 512;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repository {
     pub worktree: RelPath,
     /// Where the guest has its git folder: `.git`, or a folder inside that.
     pub git_folder: RelPath,
     pub dirs: GitDirs,
+    /// The inode of its objects folder, which tells it from a later repository in the same place.
+    objects: Option<u64>,
 }
 
 impl Repository {
+    fn new(worktree: RelPath, git_folder: RelPath, dirs: GitDirs) -> Self {
+        Self { worktree, git_folder, objects: Stamp::of(&dirs.common.join("objects")).map(|found| found.ino), dirs }
+    }
+
     /// The checkout's own comes first.
     pub fn find_all(checkout: &Checkout) -> Vec<Self> {
         let (Some(dirs), Ok(tree)) = (checkout.git.clone(), checkout.tree()) else { return Vec::new() };
-        let mut found = vec![Self { worktree: RelPath::root(), git_folder: RelPath::root().join(".git"), dirs }];
+        let mut found = vec![Self::new(RelPath::root(), RelPath::root().join(".git"), dirs)];
         let mut next = 0;
         while let Some(parent) = found.get(next).cloned() {
             next += 1;
@@ -36,10 +44,21 @@ impl Repository {
                 let name = dirs.own.strip_prefix(parent.dirs.own.join("modules")).ok();
                 let name =
                     name.and_then(|name| RelPath::new(name.as_os_str().as_encoded_bytes()).ok()).unwrap_or(inner);
-                found.push(Self { worktree, git_folder: parent.git_folder.join("modules").join(name), dirs });
+                found.push(Self::new(worktree, parent.git_folder.join("modules").join(name), dirs));
             }
         }
         found
+    }
+
+    /// `root` is the top of the checkout that it was found in.
+    pub fn as_checkout(&self, root: &Path) -> Checkout {
+        Checkout { root: root.join(self.worktree.as_path()).components().collect(), git: Some(self.dirs.clone()) }
+    }
+
+    /// False once the user has removed or replaced it.
+    pub fn is_there(&self, root: &Path) -> bool {
+        let found = GitDirs::find(&self.as_checkout(root).root);
+        found.is_some_and(|dirs| Self::new(self.worktree.clone(), self.git_folder.clone(), dirs) == *self)
     }
 }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LARGEST_FILE;
 use super::stashes::Stash;
+use crate::checkout::tips_in;
 use crate::tree::{RelPath, Tree};
 
 /// The draft's note of the [`State`] that its git files build on.
@@ -35,6 +36,12 @@ impl State {
         let note = draft.read(&RelPath::root().join(BASE_NOTE), LARGEST_FILE).unwrap_or_default();
         serde_json::from_slice(&note).unwrap_or_default()
     }
+
+    /// The commits in `file` of the git `folder` that are not there just because the host had them there.
+    pub fn own_tips<'a>(&self, folder: &RelPath, file: &str, text: &'a str) -> Vec<(String, &'a str)> {
+        let given = self.0.get(&key(folder));
+        given.map_or_else(|| tips_in(file, text), |given| given.own_tips(file, text))
+    }
 }
 
 impl RepositoryState {
@@ -46,9 +53,8 @@ impl RepositoryState {
         self.branch().map_or(Some(&self.head), |branch| self.refs.get(branch))
     }
 
-    /// The commits in `file` that are not there just because the host had them there.
     pub fn own_tips<'a>(&self, file: &str, text: &'a str) -> Vec<(String, &'a str)> {
-        let mut tips = crate::checkout::tips_in(file, text);
+        let mut tips = tips_in(file, text);
         let is_copy = self.files.get(file).is_some_and(|given| *given == crate::state::digest(text.as_bytes()));
         tips.retain(|(name, id)| {
             let given = if name == "HEAD" { Some(&self.head) } else { self.refs.get(name) };
@@ -56,6 +62,10 @@ impl RepositoryState {
         });
         tips
     }
+}
+
+pub(super) fn key(folder: &RelPath) -> String {
+    folder.as_path().display().to_string()
 }
 
 /// The text of `packed-refs`.

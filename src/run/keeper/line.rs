@@ -12,6 +12,7 @@ use crate::tree::{RelPath, Tree};
 use crate::wire::edit::Edit;
 
 const PATIENCE: Duration = Duration::from_secs(30);
+const COVER_ATTEMPTS: usize = 20;
 
 /// The way to the guest's checkout: through init, and through the overlay itself.
 pub struct Line {
@@ -40,6 +41,19 @@ impl Line {
         let is_whole = sent.and_then(|is_whole| self.init.read_exact(&mut answer).map(|()| is_whole));
         self.is_cut = is_whole.is_err();
         self.check().map(|()| is_whole.unwrap_or(false) && answer == [1])
+    }
+
+    /// Removes what the overlay shows at `path`, though the host may still be filling it.
+    pub fn cover(&self, path: &RelPath) -> io::Result<()> {
+        (1..COVER_ATTEMPTS).fold(self.empty_out(path), |tried, _| tried.or_else(|_| self.empty_out(path)))
+    }
+
+    /// [`Tree::remove_all`] renames folders, which an overlay refuses for those of the host.
+    fn empty_out(&self, path: &RelPath) -> io::Result<()> {
+        for entry in Tree::found(self.merged.list(path))?.unwrap_or_default() {
+            self.empty_out(&path.join(entry.name))?;
+        }
+        self.merged.remove_all(path)
     }
 
     pub fn check(&self) -> Result<()> {

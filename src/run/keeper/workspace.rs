@@ -60,7 +60,7 @@ pub struct Workspace {
     pub(super) draft: Draft,
     pub(super) veil: Veil,
     pub(super) twins: Twins,
-    repositories: Vec<Repository>,
+    pub(super) repositories: Vec<Repository>,
     /// The guest's home, if it is its own, once it is mounted.
     home: Option<Tree>,
     pub(super) write: WriteMode,
@@ -179,7 +179,10 @@ impl Workspace {
             let masks = self.expected_secrets(&parents)?;
             self.twins.mirror(&parents, &masks)?;
         }
-        if rereads_git || hidden_before != self.survey.hidden {
+        if rereads_git
+            || hidden_before != self.survey.hidden
+            || !self.git.has_all_verdicts(&mut self.census, &self.survey)
+        {
             self.read_git()?;
             self.veil.draw_git(&self.git)?;
             self.give_identity()?;
@@ -227,7 +230,9 @@ impl Workspace {
 
     /// Returns the view that the new one replaces.
     pub(super) fn read_git(&mut self) -> Result<GitView> {
-        let fresh = GitView::read(&self.repositories, &self.checkout, &mut self.survey, &mut self.watcher)?;
+        let mut fresh =
+            GitView::read(&self.repositories, &self.checkout, &mut self.survey, &mut self.census, &mut self.watcher)?;
+        fresh.keep_departed(&self.git)?;
         Ok(std::mem::replace(&mut self.git, fresh))
     }
 

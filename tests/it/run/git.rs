@@ -1,5 +1,6 @@
 //! The guest's own git folder.
 
+use super::git_state::{Started, in_runs_and_in_one_sandbox};
 use crate::support::{Finish, Live, World, as_each_user, eventually};
 
 const LOOK: &str = "git status --short --branch; git log --format=%s; git branch --list; git tag";
@@ -126,4 +127,58 @@ fn a_run_that_only_refreshes_the_index_does_not_take_back_what_another_commits_m
         world.guest("git status --short; git log -1 --format=%s; git for-each-ref refs/sandbox").ok(),
         "second\n"
     );
+}
+
+#[test]
+fn the_guest_ignores_what_an_excludes_file_does_and_cannot_read_one_that_the_checkout_names() {
+    in_runs_and_in_one_sandbox(|world, guest| {
+        let status = "git status --short";
+        let files = r"printf '*.tmp\n!keep.tmp\ncache/\ncanary\n' > ~/rules; echo '*.own' > ~/global; echo '*.in' > inner
+            ln -s ~/rules link; mkdir cache; touch cache/x 'src/[a] .tmp' keep.tmp a.own a.in";
+        world.host(files).ok();
+        for step in [
+            "git config --global core.excludesFile '~/global'",
+            "git config core.excludesFile '~/rules'",
+            "touch later.tmp",
+            "git config core.excludesFile inner",
+            "git config --unset core.excludesFile; git config --global core.excludesFile link",
+        ] {
+            let expected = world.host(&format!("{step}; {status}")).ok();
+            assert_eq!(guest(&format!("{status}; ! grep -r canary .git")), expected, "{step}");
+        }
+        world.host("chmod 600 ~/rules").ok();
+        assert!(guest(status).contains("later.tmp"));
+    });
+}
+
+#[test]
+fn a_repository_that_appears_beside_a_sandbox_keeps_its_git_folder_to_itself_and_is_named() {
+    let world = World::ordinary();
+    world.host("git remote add origin https://canary@host.test/app.git; mv .git ..; mkdir nested").ok();
+    let _dev = Started::new(&world);
+    let exec = |script| world.sandbox(["exec", "dev", "--", "sh", "-ec", script]).done();
+    assert_eq!(exec("ls -A nested").stderr, "");
+    world.host("cp -r ../.git nested; mkdir new; cp -r ../.git new; cp -r ../.git .; grep -rq canary .").ok();
+    let inside = exec("! grep -r canary . && ! cat .git/config nested/.git/config new/.git/config 2> /dev/null");
+    assert_eq!((inside.code, &*inside.stdout), (0, ""), "{inside:?}");
+    assert!(
+        inside.stderr.contains(".git is newer than this sandbox") && inside.stderr.lines().count() == 1,
+        "{inside:?}"
+    );
+    assert_eq!(world.guest("git log --format=%s").ok(), "first\n");
+}
+
+#[test]
+fn a_sandbox_goes_on_following_when_a_submodule_goes_and_names_one_that_comes() {
+    let world = World::new();
+    let add =
+        |name| format!("git -c protocol.file.allow=always submodule -q add ../library {name}; git commit -qm {name}");
+    world.host(&format!("git clone -q . ../library; {}", add("old"))).ok();
+    let _dev = Started::new(&world);
+    let look = || world.sandbox(["exec", "dev", "--", "sh", "-ec", LOOK]).done();
+    assert_eq!(look().stderr, "");
+    world.host("git rm -q old; rm -rf .git/modules/old; git commit -qm gone").ok();
+    assert_eq!(look().ok(), world.host(LOOK).ok());
+    world.host(&add("new")).ok();
+    look().says("new/.git is newer than this sandbox");
 }

@@ -133,3 +133,25 @@ fn of_two_runs_at_once_neither_loses_a_stash_and_a_merge_keeps_its_index() {
     assert!(["later", "one", "two"].iter().all(|name| status.contains(&format!("On main: {name}"))), "{status}");
     assert_eq!(world.guest("test -e .git/MERGE_HEAD; git diff --cached --name-only").ok(), "README.md\nfeature\n");
 }
+
+#[test]
+fn a_discard_puts_a_rebase_back_as_the_host_has_it() {
+    in_runs_and_in_one_sandbox(|world, guest| {
+        world.host(FORK).ok();
+        for (hosts, guests) in [("true", "! git rebase other"), ("! git rebase other", "git rebase --abort")] {
+            world.host(hosts).ok();
+            guest(guests);
+            world.sandbox(["discard"]).done().ok();
+            assert_eq!(guest("git status"), world.host("git status").ok(), "{guests}");
+        }
+    });
+}
+
+#[test]
+fn a_file_that_the_user_has_git_skip_stays_out_of_the_guests_commit() {
+    in_runs_and_in_one_sandbox(|world, guest| {
+        guest("git update-index --force-write-index");
+        world.host("git update-index --skip-worktree README.md; echo local > README.md").ok();
+        assert_eq!(guest("echo x > src/lib.txt; git commit -qam x; git diff --name-only HEAD~ HEAD"), "src/lib.txt\n");
+    });
+}

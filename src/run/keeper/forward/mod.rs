@@ -112,6 +112,10 @@ impl Workspace {
     fn mask(&mut self, path: &RelPath) -> Result<()> {
         let is_guests = self.layer().version(path)?.is_some_and(|own| own.kind != Kind::Whiteout);
         self.survey.hidden.insert(path.clone());
+        if files::is_folder(self.survey.tree.stamp(path)?) {
+            // That hides all of it at once, unless the overlay has looked it up already.
+            self.twins.mirror(&[], std::slice::from_ref(path))?;
+        }
         if is_guests && self.layer().is_applied(path)? {
             let host = self.survey.tree.stamp(path)?;
             return self.layer().note_kept(path, host);
@@ -120,7 +124,7 @@ impl Workspace {
         if let (false, Some(line)) = (is_guests, &self.line) {
             // The overlay may remember the name as absent, and would forget that under memory pressure.
             line.merged.create_file(path, 0o600).ok();
-            line.merged.remove_all(path)?;
+            line.cover(path)?;
         }
         Ok(())
     }
@@ -141,6 +145,7 @@ impl Workspace {
         }
         self.other_names(&batch).into_iter().for_each(|path| batch.add(path, Touch::Written));
         self.has_forwarded |= !batch.paths.is_empty();
+        let has_new_names = batch.paths.values().any(|touch| *touch != Touch::Written);
         let mut done = BTreeSet::new();
         for (path, touch) in batch.paths {
             let is_done = path.lineage().any(|step| done.contains(&step)) && touch != Touch::Discarded;
@@ -154,7 +159,8 @@ impl Workspace {
         }
         self.end_edits()?;
         self.line.as_ref().map_or(Ok(()), Line::check)?;
-        if batch.git || batch.overflowed { self.forward_git() } else { Ok(()) }
+        let lacks_verdicts = has_new_names && !self.git.has_all_verdicts(&mut self.census, &self.survey);
+        if batch.git || batch.overflowed || lacks_verdicts { self.forward_git() } else { Ok(()) }
     }
 
     /// Of the files that `batch` writes in place. The kernel tells of only the name that was used.

@@ -18,10 +18,12 @@ impl Workspace {
     /// Forwards what the user has just done. True if the guest also needs [`Workspace::follow`].
     pub fn before_command(&mut self) -> Result<bool> {
         self.pending.overflowed |= self.watcher.is_partial;
+        self.pending.git |= !self.git.is_current();
         self.forward_pending()?;
         if self.direct.is_some() {
             return Ok(false);
         }
+        self.check_repositories()?;
         if std::mem::take(&mut self.has_forwarded) && self.layer().has_conflicts()? {
             let reconciled = self.layer().reconcile();
             self.end_edits().and(reconciled)?;
@@ -84,7 +86,9 @@ impl Workspace {
                 _ if path.lineage().any(|step| dropped.contains(&step)) || self.layer().has_undelivered(&path)? => {}
                 Missed::Dropped if path.is_in_git() => {
                     self.restore_git(&path)?;
-                    self.layer().note_delivered(&path)?;
+                    if !self.upper.is_dir(&path)? {
+                        self.layer().note_delivered(&path)?;
+                    }
                 }
                 Missed::Dropped => {
                     dropped.insert(path.clone());
