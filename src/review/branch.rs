@@ -2,13 +2,15 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::commits::GuestRepository;
-use super::objects::{Maker, raw_changes};
+use super::commits::{GuestRepository, line_prefix};
+use super::objects::{GITLINK, Maker, raw_changes};
 use super::remote::Remote;
+use super::submodules::Link;
 use super::{Guard, Held, Hold, Line, Pending, Scope};
 use crate::checkout::{Git, output};
 use crate::draft::{Change, Draft};
 use crate::error::hinted;
+use crate::rootfs::git::Repository;
 use crate::text::GuestText;
 use crate::tree::{Kind, RelPath};
 
@@ -22,6 +24,7 @@ pub struct Publication {
     pub scope: Scope,
     pub accept: bool,
     /// A line of the guest's commits to take by itself, in place of the current one and the files.
+    /// For a submodule's line, the branch is made in that submodule.
     pub from: Option<String>,
     /// Holds back what a push would, for a caller that pushes the branch itself.
     pub for_push: bool,
@@ -40,12 +43,19 @@ pub struct Published {
     pub held: Vec<Held>,
     /// The pull request's address.
     pub url: Option<String>,
+    /// The submodules that have got a branch of that name.
+    #[serde(default)]
+    pub submodules: Vec<RelPath>,
 }
 
 /// Makes the branch, and pushes it if asked. Doing so again with the same draft changes nothing.
 pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
-    let checkout = draft.checkout();
+    let repositories = Repository::find_all(draft.checkout());
+    let is_meant = |one: &&Repository| wish.from.as_deref().unwrap_or_default().starts_with(&line_prefix(one));
+    let repository = repositories.iter().rfind(is_meant);
+    let checkout = &repository.map_or(draft.checkout().clone(), |one| one.as_checkout(&draft.checkout().root));
     let git = checkout.git()?;
+    let repository = repository.context("cannot open the checkout")?;
     wish.branch.iter().try_for_each(|name| check_branch_name(&git, name))?;
     let remote = (wish.push || wish.pull_request.is_some()).then(|| Remote::of(checkout, &git)).transpose()?;
     let forge = remote.as_ref().filter(|_| wish.pull_request.is_some()).map(Remote::forge).transpose()?;
@@ -59,8 +69,9 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
     let maker = Maker { git: &git, snapshot: &snapshot };
     let head = git.resolve("HEAD")?;
 
-    let guest = GuestRepository::open(&snapshot)?;
+    let guest = GuestRepository::open(&snapshot, repository)?;
     let line = pick_line(guest.as_ref(), wish)?;
+    let (line, mut links) = (line.as_ref(), Vec::new());
     let is_edit = |change: &&Change| {
         !wish.accept && [change.old, change.new].iter().all(|side| side.is_some_and(|stamp| stamp.kind == Kind::File))
     };
@@ -74,8 +85,12 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
         } else {
             maker.risks(&line.tip, head.as_deref(), &adapt(Guard::new(checkout)?))?
         };
-        let committed = raw_changes(&maker.difference(head.as_deref(), &line.tip)?).into_iter().map(|(path, ..)| path);
-        held.extend(committed.filter(|path| mixed.contains(path)).map(|path| Held { path, why: Hold::Uncommitted }));
+        for (path, mode, id) in raw_changes(&maker.difference(head.as_deref(), &line.tip)?) {
+            let is_named = |one: &&Repository| mode == GITLINK && one.worktree == repository.worktree.join(&path);
+            links.extend(repositories.iter().find(is_named).map(|submodule| Link { submodule, id }));
+            held.extend(mixed.contains(&path).then_some(Held { path, why: Hold::Uncommitted }));
+        }
+        held.iter_mut().for_each(|held| held.path = repository.worktree.join(&held.path));
         if !held.is_empty() {
             return Ok(Published { held, ..Published::default() });
         }
@@ -122,6 +137,8 @@ pub fn publish(draft: &Draft, wish: &Publication) -> Result<Published> {
         None if is_new => maker.commit(&tree, parent.as_deref(), &wish.message)?,
         None => parent.context("there is nothing to commit")?,
     };
+    published.submodules.extend((!repository.worktree.is_root()).then(|| repository.worktree.clone()));
+    links.iter().try_for_each(|link| link.bring_along(&snapshot, &name, &mut published))?;
     if local.is_none() {
         let hint = "pick another name with --branch; one cannot be a folder of another, as fix is of fix/parser";
         output(&mut git.command(["update-ref", "-m", "sandbox apply", &reference, &commit, ""])?)
@@ -146,27 +163,28 @@ pub fn check_branch_name(git: &Git, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn pick_line<'a>(guest: Option<&'a GuestRepository>, wish: &Publication) -> Result<Option<&'a Line>> {
-    let mut lines = guest.into_iter().flat_map(|guest| &guest.lines);
+fn pick_line(guest: Option<&GuestRepository>, wish: &Publication) -> Result<Option<Line>> {
     let Some(name) = &wish.from else {
         // Commits come out whole, so they would bring more than the paths that were named.
-        return Ok(lines.find(|line| line.is_current && wish.scope.paths.iter().all(RelPath::is_root)));
+        let guest = guest.filter(|_| wish.scope.paths.iter().all(RelPath::is_root));
+        return Ok(guest.and_then(|guest| guest.line(guest.current.as_ref()?)));
     };
     let unknown =
         || hinted(format!("the sandbox has no commits on `{}`", GuestText::new(name)), "`sandbox status` lists them");
-    lines.find(|line| line.name == *name).with_context(unknown).map(Some)
+    guest.and_then(|guest| guest.line(name)).with_context(unknown).map(Some)
 }
 
 /// Moves the host's current branch and index up to the guest's commits on it, for runs whose files are
 /// in the checkout. Does nothing unless they all are, and it is a fast-forward that changes no guarded file.
 pub fn advance_branch(draft: &Draft) -> Result<Published> {
     let snapshot = draft.lock()?.into_snapshot()?;
-    let Some(guest) = GuestRepository::open(&snapshot)? else { return Ok(Published::default()) };
+    let top = Repository::find_all(draft.checkout()).first().map(|top| GuestRepository::open(&snapshot, top));
+    let Some(guest) = top.transpose()?.flatten() else { return Ok(Published::default()) };
     let git = draft.checkout().git()?;
     let maker = Maker { git: &git, snapshot: &snapshot };
     let branch = git.branch()?.unwrap_or_default();
-    let is_hosts = |line: &&Line| line.is_current && branch.strip_prefix("refs/heads/") == Some(&line.name);
-    let Some(line) = guest.lines.iter().find(is_hosts) else { return Ok(Published::default()) };
+    let is_hosts = |line: &Line| line.is_current && branch.strip_prefix("refs/heads/") == Some(&line.name);
+    let Some(line) = &guest.lines().into_iter().find(is_hosts) else { return Ok(Published::default()) };
     guest.fetch(line)?;
     let head = git.resolve("HEAD")?;
     let held = maker.risks(&line.tip, head.as_deref(), &Guard::new(draft.checkout())?)?;

@@ -1,25 +1,22 @@
-//! The commits that guests made. Their git folder is hostile: refs are read as text, and objects are
-//! lent to a scratch repository of ours, from which the host fetches them with every check on.
+//! The commits that guests made, in the checkout's repository and in its submodules. Their git folders are
+//! hostile, so refs are read as text.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
-use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use bstr::ByteSlice;
 
-use crate::checkout::{Git, GitDirs, answer, is_object_id, output};
-use crate::draft::{Snapshot, Store};
+use super::guest_objects::GuestObjects;
+use crate::checkout::{STASH_LOG, answer, tips_in};
+use crate::draft::{GitFiles, Snapshot};
 use crate::error::hinted;
-use crate::tree::{Kind, RelPath};
+use crate::rootfs::git::{Repository, State};
+use crate::tree::RelPath;
 
-const LARGEST_REF_FILE: u64 = 16 << 20;
-const STASH: &str = "stash";
+/// For each repository. Each costs a process.
 const MOST_LINES: usize = 100;
-const FORMAT: &str = "--format=%H %<(200,trunc)%s";
-const MOST_COMMITS: &str = "--max-count=1000";
 
 #[derive(Clone, Debug)]
 pub struct Commit {
@@ -28,186 +25,170 @@ pub struct Commit {
     pub subject: Vec<u8>,
 }
 
-/// A branch of the guest's, or a detached or set-aside `HEAD`, with commits that the host lacks.
+/// A branch, tag, stash or detached `HEAD` of the guest's, with commits that the host lacks.
 #[derive(Clone, Debug)]
 pub struct Line {
+    /// In a submodule, it starts with that one's path and a colon.
     pub name: String,
-    /// Whether the guest has it checked out.
+    /// Whether the guest has it checked out at the checkout's top.
     pub is_current: bool,
+    /// Whether some commit that it builds on is missing or damaged. Only its tip is then listed.
+    pub is_broken: bool,
     pub tip: String,
     /// Newest first.
     pub commits: Vec<Commit>,
 }
 
-pub fn guest_commits(snapshot: &Snapshot) -> Result<Vec<Line>> {
-    Ok(GuestRepository::open(snapshot)?.map(|guest| guest.lines).unwrap_or_default())
-}
-
 impl Line {
     pub fn is_stash(&self) -> bool {
-        self.name == STASH || self.name.starts_with("stash@{")
+        let name = self.name.rsplit(':').next().unwrap_or_default();
+        let kind = name.strip_prefix("set-aside/").map_or(name.split('@').next(), |kept| kept.split('-').next());
+        matches!(kind, Some("stash" | "autostash"))
     }
+}
+
+pub fn guest_commits(snapshot: &Snapshot) -> Result<Vec<Line>> {
+    let lines = GuestRepository::all(snapshot)?.iter().map(GuestRepository::lines).collect::<Vec<_>>();
+    Ok(lines.concat())
 }
 
 /// The lines that discarding `paths` bears on: those that change them, or with none, all.
 ///
 /// A stash can hold the only copy of the user's own edits, so before a full discard its objects are fetched.
 pub fn before_discard(snapshot: &Snapshot, paths: &[RelPath]) -> Result<Vec<Line>> {
-    let Some(guest) = GuestRepository::open(snapshot)? else { return Ok(Vec::new()) };
     let mut lines = Vec::new();
-    for line in &guest.lines {
-        let mut log = guest.git(["--literal-pathspecs", "rev-list", "-1", &line.tip, "--stdin", "--"])?;
-        log.args(paths.iter().map(RelPath::as_path)).stdin(fs::File::open(guest.dir.join("known"))?);
-        let is_at_stake = if paths.is_empty() {
-            !line.is_stash() || guest.fetch(line).is_ok()
-        } else {
-            !output(&mut log)?.is_empty()
-        };
-        lines.extend(is_at_stake.then(|| line.clone()));
+    for guest in GuestRepository::all(snapshot)? {
+        for mut line in guest.lines() {
+            line.is_broken |= paths.is_empty() && line.is_stash() && guest.fetch(&line).is_err();
+            if paths.is_empty() || !line.is_broken && guest.changes_any(&line, paths)? {
+                lines.push(line);
+            }
+        }
     }
     Ok(lines)
 }
 
 pub(super) struct GuestRepository {
-    dir: PathBuf,
-    host: Git,
-    pub lines: Vec<Line>,
+    worktree: RelPath,
+    objects: GuestObjects,
+    /// Ids by the name of their line.
+    tips: BTreeMap<String, String>,
+    /// The name of the line that is checked out.
+    pub current: Option<String>,
+    /// What the host's refs name, and its `HEAD`.
+    known: Vec<String>,
+    head: Option<String>,
 }
 
 impl GuestRepository {
-    /// `None` if no guest has moved a ref.
-    pub fn open(snapshot: &Snapshot) -> Result<Option<Self>> {
-        let checkout = snapshot.draft().checkout();
-        let Some(dirs) = &checkout.git else { return Ok(None) };
-        let (tips, own_head) = read_tips(&snapshot.tree)?;
+    fn all(snapshot: &Snapshot) -> Result<Vec<Self>> {
+        let repositories = Repository::find_all(snapshot.draft().checkout());
+        repositories.iter().filter_map(|repository| Self::open(snapshot, repository).transpose()).collect()
+    }
+
+    /// `None` if no guest has moved a ref there.
+    pub fn open(snapshot: &Snapshot, repository: &Repository) -> Result<Option<Self>> {
+        let files = GitFiles { layer: &snapshot.tree, folder: &repository.git_folder };
+        let mut tips = read_tips(&files, repository)?;
         if tips.is_empty() {
             return Ok(None);
         }
-        let mut guest = Self { dir: snapshot.scratch().join("guest.git"), host: checkout.git()?, lines: Vec::new() };
-        let current = match own_head {
-            Some(head) => head.trim_ascii().strip_prefix(b"ref: ").map_or(Some("HEAD".into()), short_name),
+        let host = repository.as_checkout(&snapshot.draft().checkout().root).git()?;
+        let head = host.resolve("HEAD")?;
+        tips.retain(|_, tip| Some(&*tip) != head.as_ref());
+        if tips.is_empty() {
+            return Ok(None);
+        }
+        let branch = match files.read("HEAD")?.trim() {
             // The host's `HEAD` file is only a placeholder where refs are kept in a table.
-            None => guest.host.branch()?.map_or(Some("HEAD".into()), |branch| short_name(branch.as_bytes())),
+            "" => host.branch()?,
+            own => own.strip_prefix("ref: ").map(String::from),
         };
+        let current = line_name(repository, branch.as_deref().unwrap_or("HEAD"));
         // As a pattern, the stash need not exist.
-        let known = ["rev-parse", "--branches", "--tags", "--remotes", "--glob=refs/stas[h]"];
-        let known = answer(&mut guest.host.reader(known)?)?;
-        let head = guest.host.resolve("HEAD")?.unwrap_or_default();
-        let stashed = fs::read(dirs.common.join("logs/refs/stash")).unwrap_or_default();
-        let known: BTreeSet<&str> = known.lines().chain(head.lines()).chain(stashes(&stashed)).collect();
-        let mut tips: Vec<_> = tips.into_iter().filter(|(_, tip)| !known.contains(tip.as_str())).collect();
-        tips.sort_by_key(|(name, _)| Some(name) != current.as_ref());
-        if tips.is_empty() {
-            return Ok(None);
-        }
-        guest.build(&snapshot.tree, dirs)?;
-        let exclusions = guest.dir.join("known");
-        fs::write(&exclusions, known.iter().map(|id| format!("^{id}\n")).collect::<String>())?;
-        for (name, tip) in tips.into_iter().take(MOST_LINES) {
-            let mut log = guest.git(["rev-list", MOST_COMMITS, FORMAT, &format!("{tip}^{{commit}}"), "--stdin"])?;
-            // A ref that leads nowhere has nothing to bring out.
-            let log = output(log.stdin(fs::File::open(&exclusions)?)).unwrap_or_default();
-            let entries = log.lines().filter_map(|line| line.split_once_str(" ")).filter(|(id, _)| is_object_id(id));
-            let commits: Vec<_> = entries
-                .map(|(id, subject)| Commit { id: id.to_str_lossy().into(), subject: subject.trim_ascii_end().into() })
-                .collect();
-            if let Some(tip) = commits.first().map(|commit| commit.id.clone()) {
-                guest.lines.push(Line { is_current: Some(&name) == current.as_ref(), name, tip, commits });
-            }
-        }
-        Ok(Some(guest))
+        let refs =
+            answer(&mut host.reader(["rev-parse", "--branches", "--tags", "--remotes", "--glob=refs/stas[h]"])?)?;
+        let stashes = fs::read(repository.dirs.common.join(STASH_LOG)).unwrap_or_default().to_str_lossy().into_owned();
+        let stashed = tips_in(STASH_LOG, &stashes).into_iter().map(|(_, id)| id);
+        let known = refs.lines().chain(head.as_deref()).chain(stashed).map(String::from).collect();
+        let dir = snapshot.scratch().join(crate::state::digest(repository.git_folder.as_bytes()));
+        let objects = GuestObjects::lend(&files, host, &repository.dirs, dir)?;
+        Ok(Some(Self { worktree: repository.worktree.clone(), objects, tips, current, known, head }))
     }
 
-    fn git<S: AsRef<OsStr>>(&self, args: impl IntoIterator<Item = S>) -> Result<Command> {
-        let mut command = self.host.reader(args)?;
-        command.env("GIT_DIR", &self.dir).env_remove("GIT_WORK_TREE").current_dir(&self.dir);
-        Ok(command)
+    /// The current one first, and tags, of which a fetch brings many, last.
+    pub fn lines(&self) -> Vec<Line> {
+        let mut names: Vec<_> =
+            self.tips.iter().filter(|(_, tip)| !self.known.contains(tip)).map(|(name, _)| name).collect();
+        names.sort_by_key(|name| (Some(*name) != self.current.as_ref(), name.contains("tags/")));
+        names.into_iter().take(MOST_LINES).filter_map(|name| self.walk(name, &self.known)).collect()
     }
 
-    /// Takes loose objects and packs, and nothing that could steer git: no alternates, graphs or config.
-    fn build(&self, tree: &Store, host: &GitDirs) -> Result<()> {
-        crate::state::remove_tree(&self.dir)?;
-        let scratch = Store::create(&self.dir)?;
-        let format = answer(&mut self.host.reader(["rev-parse", "--show-object-format"])?)?;
-        output(&mut self.git(["init", "-q", "--bare", "--template=", &format!("--object-format={format}")])?)?;
-        fs::write(self.dir.join("objects/info/alternates"), format!("{}/objects\n", host.common.display()))?;
-        fs::copy(host.common.join("shallow"), self.dir.join("shallow")).ok();
-        for (folder, _) in tree.list(&RelPath::root().join(".git/objects"))? {
-            for (path, _) in tree.list(&folder)?.into_iter().filter(|(_, kind)| *kind == Kind::File) {
-                let name = path.name();
-                let is_loose = folder.name().len() == 2 && is_object_id(&[folder.name(), name].concat());
-                let is_pack = folder.name() == b"pack" && (name.ends_with(b".pack") || name.ends_with(b".idx"));
-                if is_loose || is_pack {
-                    let copy = RelPath::root().join("objects").join(folder.name()).join(name);
-                    scratch.create_parents(&copy, &scratch)?;
-                    tree.link(&path, &scratch, &copy)?;
-                }
-            }
+    /// Also a line that has come out before, and so is on a branch of the host's.
+    pub fn line(&self, name: &str) -> Option<Line> {
+        self.walk(name, &self.known).or_else(|| self.walk(name, self.head.as_slice()))
+    }
+
+    fn walk(&self, name: &str, known: &[String]) -> Option<Line> {
+        let tip = self.tips.get(name)?;
+        let whole = self.objects.log(tip, known, &[]);
+        let is_broken = whole.is_err();
+        let commits = whole.or_else(|_| self.objects.log(tip, &[], &["--no-walk".as_ref()]));
+        let commits = commits.unwrap_or_else(|_| vec![Commit { id: tip.clone(), subject: Vec::new() }]);
+        let is_current = self.worktree.is_root() && self.current.as_deref() == Some(name);
+        Some(Line { name: name.into(), is_current, is_broken, tip: commits.first()?.id.clone(), commits })
+    }
+
+    /// `paths` start at the checkout's top.
+    fn changes_any(&self, line: &Line, paths: &[RelPath]) -> Result<bool> {
+        if paths.iter().any(|path| self.worktree.is_within(path)) {
+            return Ok(true);
         }
-        Ok(())
+        let inner: Vec<_> = paths.iter().filter_map(|path| path.beneath(&self.worktree)).collect();
+        let further: Vec<&OsStr> =
+            ["--".as_ref()].into_iter().chain(inner.iter().map(|path| path.as_path().as_ref())).collect();
+        Ok(!inner.is_empty() && !self.objects.log(&line.tip, &self.known, &further)?.is_empty())
     }
 
     /// Brings a line's objects into the host's repository, and changes no ref there.
     pub fn fetch(&self, line: &Line) -> Result<()> {
-        const REF: &str = "refs/heads/line";
-        let checks = ["-c", "fetch.fsckObjects=true", "-c", "protocol.file.allow=always"];
-        let fetch = || {
-            output(&mut self.git(["update-ref", REF, &line.tip])?)?;
-            let mut fetch = self.host.command(checks)?;
-            output(fetch.args(["fetch", "-q", "--no-tags", "--no-write-fetch-head"]).arg(&self.dir).arg(REF))
+        let problem = if line.is_broken {
+            "the commits made in the sandbox build on one that is missing or damaged"
+        } else {
+            "git refuses the commits made in the sandbox"
         };
-        let unsound =
-            || hinted("git refuses the commits made in the sandbox", "`sandbox apply` still brings out the files");
-        fetch().map(drop).with_context(unsound)
+        self.objects.fetch(&line.tip).context(hinted(problem, "`sandbox apply` still brings out the files"))
     }
 }
 
-/// The ids in a stash's log, newest first.
-fn stashes(log: &[u8]) -> impl Iterator<Item = &str> {
-    log.lines().rev().filter_map(|line| line.split_str(" ").nth(1).filter(|id| is_object_id(id))?.to_str().ok())
+/// What the names of a repository's lines start with. No ref has a colon.
+pub(super) fn line_prefix(repository: &Repository) -> String {
+    if repository.worktree.is_root() { String::new() } else { format!("{}:", repository.worktree.as_path().display()) }
 }
 
-fn short_name(reference: &[u8]) -> Option<String> {
-    let name = reference.to_str().ok()?;
-    let other = name.strip_prefix("refs/").filter(|rest| rest.starts_with("tags/") || *rest == STASH);
-    name.strip_prefix("refs/heads/").or(name.strip_prefix("refs/sandbox/")).or(other).map(String::from)
+/// `None` for a ref that holds no work, such as a remote's.
+fn line_name(repository: &Repository, reference: &str) -> Option<String> {
+    let other = |name: &&str| name.starts_with("tags/") || !name.contains('/');
+    let short = match reference.strip_prefix("refs/") {
+        Some(name) => name.strip_prefix("heads/").or(name.strip_prefix("sandbox/")).or(Some(name).filter(other))?,
+        None => reference,
+    };
+    (!short.contains(':')).then(|| line_prefix(repository) + short)
 }
 
-/// Ids by short name.
-type Tips = BTreeMap<String, String>;
-
-/// The refs that guests wrote, and their `HEAD` file if they wrote that.
-fn read_tips(tree: &Store) -> Result<(Tips, Option<Vec<u8>>)> {
-    let top = RelPath::root().join(".git");
-    let text = |path: &RelPath| -> Result<Option<Vec<u8>>> {
-        let file = tree.stamp(path)?.filter(|stamp| stamp.kind == Kind::File);
-        file.map_or(Ok(None), |stamp| tree.read(path, &stamp, LARGEST_REF_FILE))
-    };
-    let mut tips = BTreeMap::new();
-    let mut note = |name: Option<String>, id: &[u8]| {
-        tips.extend(name.filter(|_| is_object_id(id)).zip(id.to_str().ok().map(String::from)))
-    };
-    for (id, name) in
-        text(&top.join("packed-refs"))?.unwrap_or_default().lines().filter_map(|line| line.split_once_str(" "))
-    {
-        note(short_name(name), id);
-    }
-    let mut folders = vec![top.join("refs/heads"), top.join("refs/sandbox"), top.join("refs/tags")];
-    while let Some(folder) = folders.pop() {
-        for (path, kind) in tree.list(&folder)? {
-            match kind {
-                Kind::Dir => folders.push(path),
-                _ => {
-                    note(short_name(&path.as_bytes()[b".git/".len()..]), text(&path)?.unwrap_or_default().trim_ascii())
-                }
-            }
+/// The ids that guests have given names to, without those that they only had from the host.
+fn read_tips(files: &GitFiles<'_>, repository: &Repository) -> Result<BTreeMap<String, String>> {
+    let (mut tips, mut given) = (BTreeMap::new(), None);
+    // A ref's own file comes after `packed-refs`, and overrides it.
+    for file in files.with_tips()?.iter().filter(|file| !file.starts_with("refs/remotes/")) {
+        let text = files.read(file)?;
+        let given = given.get_or_insert_with(|| State::noted_in(files.layer.tree()));
+        if let Some(name) = line_name(repository, file).filter(|_| file.starts_with("refs/")) {
+            tips.remove(&name);
+        }
+        for (reference, id) in given.own_tips(files.folder, file, &text) {
+            tips.extend(line_name(repository, &reference).map(|name| (name, id.into())));
         }
     }
-    note(Some(STASH.into()), text(&top.join("refs/stash"))?.unwrap_or_default().trim_ascii());
-    for (age, id) in stashes(&text(&top.join("logs/refs/stash"))?.unwrap_or_default()).enumerate().skip(1) {
-        note(Some(format!("{STASH}@{{{age}}}")), id.as_bytes());
-    }
-    let own_head = text(&top.join("HEAD"))?;
-    note(Some("HEAD".into()), own_head.as_deref().unwrap_or_default().trim_ascii());
-    Ok((tips, own_head))
+    Ok(tips)
 }

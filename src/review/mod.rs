@@ -8,12 +8,14 @@ mod commits;
 mod conversion;
 mod forge;
 mod guard;
+mod guest_objects;
 mod objects;
 mod patch;
 mod pending;
 mod remote;
 mod resolve;
 mod story;
+mod submodules;
 
 pub use apply::{Applied, ApplyOptions, Held, apply, apply_run};
 pub use branch::{Publication, Published, advance_branch, check_branch_name, publish};

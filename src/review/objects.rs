@@ -9,13 +9,13 @@ use bstr::ByteSlice;
 
 use super::{Guard, Held, Hold};
 use crate::checkout::{Git, answer, output};
-use crate::draft::{Change, Snapshot};
+use crate::draft::{Change, Snapshot, Store};
 use crate::tree::{Kind, RelPath, Stamp};
 
 const PLAIN: &str = "100644";
 const EXECUTABLE: &str = "100755";
 const LINK: &str = "120000";
-const GITLINK: &str = "160000";
+pub const GITLINK: &str = "160000";
 
 /// The mode that git records for a file or link.
 pub fn git_mode(stamp: &Stamp) -> &'static str {
@@ -136,14 +136,19 @@ impl Maker<'_> {
 
     /// Those of `paths` where the checkout's file is not as `head` has it.
     pub fn uncommitted(&self, head: Option<&str>, paths: &[&RelPath]) -> Result<HashSet<RelPath>> {
+        self.differing(&self.snapshot.host, head, paths)
+    }
+
+    /// The same for the files of `store`.
+    pub fn differing(&self, store: &Store, head: Option<&str>, paths: &[&RelPath]) -> Result<HashSet<RelPath>> {
         if paths.is_empty() {
             return Ok(HashSet::new());
         }
         let mut files = Vec::new();
         for &path in paths {
-            files.extend(self.snapshot.host.stamp(path)?.filter(is_blob).map(|stamp| (path, stamp)));
+            files.extend(store.stamp(path)?.filter(is_blob).map(|stamp| (path, stamp)));
         }
-        let ids = self.blob_ids(&self.snapshot.host, &files)?;
+        let ids = self.blob_ids(store, &files)?;
         let found: HashMap<_, _> = files.iter().zip(ids).map(|((path, stamp), id)| (*path, (stamp, id))).collect();
         let committed = self.entries(head)?;
         let mut differing = HashSet::new();

@@ -72,7 +72,7 @@ impl Salvage<'_> {
         let delivered = lines.iter().find(|line| line.is_current && delivery.commit.is_some());
         let is_delivered = |tip: &String| delivered.is_some_and(|line| line.commits.iter().any(|one| one.id == *tip));
         let mut branches = Vec::new();
-        for line in lines.iter().filter(|line| !is_delivered(&line.tip)) {
+        for line in lines.iter().filter(|line| !line.is_broken && !is_delivered(&line.tip)) {
             let (branch, from) = (Some(format!("kept/{}", line.name)), Some(line.name.clone()));
             let wish = Publication { branch, from, accept: true, ..Publication::default() };
             branches.extend(review::publish(self.draft, &wish)?.branch.map(|name| format!("refs/heads/{name}")));

@@ -107,10 +107,10 @@ impl Args {
         let is_whole = published.branch.is_some() && published.held.iter().all(|held| held.why == Hold::Special);
         let exit = if is_whole { Exit::OK } else { Exit::NO };
         if self.json {
-            let review::Published { branch, commit, guest_commits, url, held } = &published;
+            let review::Published { branch, commit, guest_commits, url, held, submodules } = &published;
             let held = json_held(held);
             print_json(
-                &json!({ "branch": branch, "commit": commit, "guest_commits": guest_commits, "url": url, "held": held }),
+                &json!({ "branch": branch, "commit": commit, "guest_commits": guest_commits, "url": url, "held": held, "submodules": json_paths(submodules) }),
             )?;
             return Ok(exit);
         }
@@ -121,6 +121,12 @@ impl Args {
             )),
             None if published.held.is_empty() => say("nothing to commit"),
             None => say("no branch was made"),
+        }
+        if !published.submodules.is_empty() {
+            say(format_args!(
+                "the commits made in {} are on a branch of that name there",
+                place.show_some(&published.submodules)
+            ));
         }
         say_held(&published.held, place);
         if published.held.iter().any(|held| held.why.is_risk()) {

@@ -51,7 +51,7 @@ impl Args {
                 say(format_args!(
                     "a commit on {name} still has a change there, and `sandbox apply --branch` would bring it out"
                 ));
-            } else if line.is_stash() {
+            } else if line.is_stash() && !line.is_broken {
                 say(format_args!(
                     "discarded {name}, which may hold edits of yours; until git prunes it: git stash apply {}",
                     line.tip

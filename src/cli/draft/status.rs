@@ -86,7 +86,11 @@ fn as_text(pending: &Pending, lines: &[Line], place: &Place) -> Result<String> {
     for line in lines {
         let name = GuestText::new(&line.name).to_string();
         let from = if line.is_current { String::new() } else { format!(" --from {}", shlex::try_quote(&name)?) };
-        writeln!(text, "## {} on {name}: sandbox apply --branch NAME{from}", count(line.commits.len(), "commit"))?;
+        if line.is_broken {
+            writeln!(text, "## commits on {name} cannot come out: they build on one that is missing or damaged")?;
+        } else {
+            writeln!(text, "## {} on {name}: sandbox apply --branch NAME{from}", count(line.commits.len(), "commit"))?;
+        }
         for commit in line.commits.iter().take(COMMITS_SHOWN) {
             writeln!(text, "##   {} {:.100}", paint(33, &commit.id[..8]), GuestText::new(&commit.subject).to_string())?;
         }
@@ -109,7 +113,7 @@ fn as_json(pending: &Pending, lines: &[Line]) -> Value {
             .commits
             .iter()
             .map(|commit| json!({ "id": commit.id, "subject": String::from_utf8_lossy(&commit.subject) }));
-        json!({ "name": line.name, "current": line.is_current, "commits": commits.collect::<Vec<_>>() })
+        json!({ "name": line.name, "current": line.is_current, "broken": line.is_broken, "commits": commits.collect::<Vec<_>>() })
     };
     let mut conflicts = pending.held();
     conflicts.retain(|held| held.why.is_conflict());

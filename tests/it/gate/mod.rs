@@ -2,6 +2,7 @@
 
 mod apply;
 mod branch;
+mod commits;
 mod conflicts;
 mod crash;
 mod freshness;
