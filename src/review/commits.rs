@@ -75,7 +75,7 @@ pub(super) struct GuestRepository {
     tips: BTreeMap<String, String>,
     /// The name of the line that is checked out.
     pub current: Option<String>,
-    /// What the host's refs name, and its `HEAD`.
+    /// What the host's refs name, and its `HEAD`, sorted.
     known: Vec<String>,
     head: Option<String>,
 }
@@ -110,7 +110,8 @@ impl GuestRepository {
             answer(&mut host.reader(["rev-parse", "--branches", "--tags", "--remotes", "--glob=refs/stas[h]"])?)?;
         let stashes = fs::read(repository.dirs.common.join(STASH_LOG)).unwrap_or_default().to_str_lossy().into_owned();
         let stashed = tips_in(STASH_LOG, &stashes).into_iter().map(|(_, id)| id);
-        let known = refs.lines().chain(head.as_deref()).chain(stashed).map(String::from).collect();
+        let mut known: Vec<_> = refs.lines().chain(head.as_deref()).chain(stashed).map(String::from).collect();
+        known.sort();
         let dir = snapshot.scratch().join(crate::state::digest(repository.git_folder.as_bytes()));
         let objects = GuestObjects::lend(&files, host, &repository.dirs, dir)?;
         Ok(Some(Self { worktree: repository.worktree.clone(), objects, tips, current, known, head }))
@@ -119,7 +120,7 @@ impl GuestRepository {
     /// The current one first, and tags, of which a fetch brings many, last.
     pub fn lines(&self) -> Vec<Line> {
         let mut names: Vec<_> =
-            self.tips.iter().filter(|(_, tip)| !self.known.contains(tip)).map(|(name, _)| name).collect();
+            self.tips.iter().filter(|(_, tip)| self.known.binary_search(tip).is_err()).map(|(name, _)| name).collect();
         names.sort_by_key(|name| (Some(*name) != self.current.as_ref(), name.contains("tags/")));
         names.into_iter().take(MOST_LINES).filter_map(|name| self.walk(name, &self.known)).collect()
     }

@@ -2,7 +2,7 @@
 //! too. `HEAD`, the index and a stopped merge or rebase count as one. No commit is dropped: a tip that
 //! loses its name is kept under `refs/sandbox/set-aside/`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use anyhow::Result;
 use bstr::ByteSlice;
@@ -29,7 +29,9 @@ impl State {
         for (folder, new) in &self.0 {
             if let Some(old) = old.0.get(folder).filter(|old| *old != new) {
                 let guest = Guest::new(guest, RelPath::new(folder)?, old);
-                Comparison { guest: &guest, old, new, steps: &mut steps }.make();
+                let hosts = [old, new].into_iter().flat_map(|host| host.refs.values().chain([&host.head]));
+                Comparison { guest: &guest, old, new, hosts: hosts.map(String::as_str).collect(), steps: &mut steps }
+                    .make();
             }
         }
         Ok(steps)
@@ -80,6 +82,8 @@ struct Comparison<'a> {
     guest: &'a Guest<'a>,
     old: &'a RepositoryState,
     new: &'a RepositoryState,
+    /// The commits that the host names in either.
+    hosts: HashSet<&'a str>,
     steps: &'a mut Vec<Step>,
 }
 
@@ -147,11 +151,11 @@ impl Comparison<'_> {
         if wanted.is_empty() {
             return;
         }
+        let stashed: HashSet<_> = stashes.iter().chain(&old.stashes).map(|stash| &stash.id).collect();
         let mut refs = guest.packed.clone();
         for (&name, id) in &wanted {
             let own = guest.tip(name).filter(|tip| old.refs.get(name) != Some(tip));
-            let is_stashed = |tip: &String| stashes.iter().chain(&old.stashes).any(|stash| stash.id == *tip);
-            own.filter(|tip| !is_stashed(tip)).inspect(|tip| self.set_aside(name, tip));
+            own.filter(|tip| !stashed.contains(tip)).inspect(|tip| self.set_aside(name, tip));
             refs.remove(name);
             refs.extend(id.clone().map(|id| (name.into(), id)));
         }
@@ -176,9 +180,7 @@ impl Comparison<'_> {
     }
 
     fn set_aside(&mut self, name: &str, id: &str) {
-        let is_the_hosts =
-            [self.old, self.new].iter().any(|host| host.refs.values().any(|known| known == id) || host.head == id);
-        if let Some(kept) = set_aside_name(name, id).filter(|_| !is_the_hosts) {
+        if let Some(kept) = set_aside_name(name, id).filter(|_| !self.hosts.contains(id)) {
             self.write(&kept, format!("{id}\n"));
         }
     }

@@ -1,12 +1,12 @@
 //! What the guest was last given of the host's git folders. All that differs from it is the guest's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::LARGEST_FILE;
 use super::stashes::Stash;
-use crate::checkout::tips_in;
+use crate::checkout::{STASH_LOG, tips_in};
 use crate::tree::{RelPath, Tree};
 
 /// The draft's note of the [`State`] that its git files build on.
@@ -56,9 +56,11 @@ impl RepositoryState {
     pub fn own_tips<'a>(&self, file: &str, text: &'a str) -> Vec<(String, &'a str)> {
         let mut tips = tips_in(file, text);
         let is_copy = self.files.get(file).is_some_and(|given| *given == crate::state::digest(text.as_bytes()));
+        let stashes = if file == STASH_LOG { &self.stashes[..] } else { &[] };
+        let stashed: HashSet<&str> = stashes.iter().map(|stash| &*stash.id).collect();
         tips.retain(|(name, id)| {
             let given = if name == "HEAD" { Some(&self.head) } else { self.refs.get(name) };
-            !is_copy && given.is_none_or(|given| given != id) && !self.stashes.iter().any(|stash| stash.id == *id)
+            !is_copy && given.is_none_or(|given| given != id) && !stashed.contains(id)
         });
         tips
     }
