@@ -4,19 +4,19 @@
 //! stand-in that the proxy swaps would need no reason, but lock files would record it.
 
 use percent_encoding::percent_decode_str;
-use url::Url;
+use url::{Host, Url};
 
 use crate::audit::own_credentials;
 
 /// Stands for an address that the guest may not see. With none, a tool would ask its public registry for private names.
 pub const WITHHELD: &str = "https://withheld.invalid/";
 pub const WITHHELD_HOST: &str = "withheld.invalid";
-pub const WHY_WITHHELD: &str = "may hold a token; give the token as a login, or if there is none, write the address out and \
-    add --allow 'GET HOST/PATH/*'";
+pub const WHY_WITHHELD: &str = "may hold a token; give the token as a login, write the address out, and add \
+    --allow 'GET HOST/PATH/*'";
 
 /// The words of the protocols' own paths, and of mirrors'. A path made of these alone is no secret.
-const COMMON: &str = "all api cargo central cpu crates cu dev git go golang goproxy group groups hosted index internal io \
-    local m maven mirror mirrors nexus nightly node npm npmjs packages pip private proxy pub public py pypi python \
+const COMMON: &str = "all api basic cargo central cpu crates cu dev f git go golang goproxy group groups hosted index internal io \
+    local m maven mirror mirrors nexus nightly node npm npmjs p packages pip private proxy pub public py pypi python \
     registry release releases remote repo repos repositories repository rocm rust simple snapshot snapshots sparse \
     stable staging sum sumdb test v virtual web whl xpu";
 /// As in `cu124` or `rocm6.2.4`.
@@ -43,26 +43,74 @@ const LAYOUTS: [&str; 11] = [
     "*/*/+simple",
 ];
 
+/// A word in the host name of a service whose paths have no fixed word, and how many names its users choose there.
+const SERVICES: [(&str, usize); 16] = [
+    ("bitbucket", 2),
+    ("buildkite", 2),
+    ("bytesafe", 2),
+    ("cloudrepo", 1),
+    ("cloudsmith", 2),
+    ("codeartifact", 1),
+    ("fury", 1),
+    ("github", 2),
+    ("gitlab", 3),
+    ("jetbrains", 2),
+    ("jfrog", 2),
+    ("myget", 1),
+    ("packagecloud", 2),
+    // Google's Artifact Registry
+    ("pkg", 2),
+    ("proget", 1),
+    ("pulp", 2),
+];
+
 /// No service issues a shorter token.
 const SHORTEST_TOKEN: usize = 8;
 const LONGEST_WORD: usize = 15;
+/// The names of machines are less like words than those of repositories.
+const SHORTEST_TOKEN_IN_HOST: usize = 12;
 /// A project's number fits.
 const LONGEST_NUMBER: usize = 10;
+/// In a host name, so does a cloud account's.
+const LONGEST_NUMBER_IN_HOST: usize = 12;
 /// Folders whose next name is the token.
 const LABELS: [&str; 5] = ["t", "auth", "key", "priv", "token"];
 
-/// Whether a variable gave the URL `expanded` any of its path, which is then likely to hold a token.
-pub fn has_variable_path(written: &str, expanded: &str) -> bool {
-    written.contains("${") && Url::parse(expanded).is_ok_and(|url| !written.contains(url.path().trim_end_matches('/')))
+/// Whether a variable gave the URL `expanded` any of its path, or only a part of its host name. That is likely a token.
+pub fn has_variable_part(written: &str, expanded: &str) -> bool {
+    let Some(url) = Url::parse(expanded).ok().filter(|_| written.contains("${")) else { return false };
+    let authority = written.split_once("://").and_then(|(_, rest)| rest.split('/').next()?.rsplit('@').next());
+    authority.is_some_and(|host| host.contains("}.") || host.contains("}-"))
+        || !written.contains(url.path().trim_end_matches('/'))
+}
+
+/// Whether no name beneath the registered domain looks like a token.
+pub fn has_plain_host(url: &Url) -> bool {
+    let Some(Host::Domain(host)) = url.host() else { return true };
+    let is_token = |name: &str| {
+        name.len() >= SHORTEST_TOKEN_IN_HOST && !is_made_of_words(name, LONGEST_NUMBER_IN_HOST)
+            || name.len() >= SHORTEST_TOKEN && is_credential(name)
+    };
+    !host.trim_end_matches('.').rsplit('.').skip(2).any(is_token)
 }
 
 /// `has_login` says whether the user logs in to this registry by other means, so that its address need not.
-pub fn is_public(url: &Url, has_login: impl FnOnce() -> bool) -> bool {
+pub fn has_plain_path(url: &Url, has_login: impl FnOnce() -> bool) -> bool {
     let path = percent_decode_str(url.path()).decode_utf8_lossy();
     let names: Vec<&str> = path.split('/').collect();
     let is_token = |pair: &[&str]| looks_like_token(pair[0], pair[1]);
     let has_query = url.query().is_some_and(|query| !query.is_empty());
-    !has_query && !names.windows(2).any(is_token) && (is_known(&names) || has_login())
+    // SSH and a cloud's storage let nobody in for knowing a path.
+    let is_explained =
+        || !url.scheme().contains("http") || is_known(&names) || fits_service(url, &names) && has_login();
+    !has_query && !names.windows(2).any(is_token) && is_explained()
+}
+
+/// Whether the path has no name beyond those that the service at this host lets its users choose.
+fn fits_service(url: &Url, names: &[&str]) -> bool {
+    let chosen = names.iter().filter(|name| !is_common(name)).count();
+    let mut words = url.host_str().unwrap_or_default().split(['.', '-']);
+    words.any(|word| SERVICES.iter().any(|&(service, most)| service == word && chosen <= most))
 }
 
 /// Whether every name is a common one, or has its place in a layout.
@@ -85,17 +133,18 @@ fn is_common(name: &str) -> bool {
 
 /// Such a name is withheld wherever it stands.
 fn looks_like_token(folder: &str, name: &str) -> bool {
-    name.len() >= SHORTEST_TOKEN && (LABELS.contains(&folder) || !is_made_of_words(name) || is_credential(name))
+    name.len() >= SHORTEST_TOKEN
+        && (LABELS.contains(&folder) || !is_made_of_words(name, LONGEST_NUMBER) || is_credential(name))
 }
 
 fn is_credential(name: &str) -> bool {
     let lower = name.to_lowercase();
     ["token", "secret"].iter().any(|word| lower.contains(word))
-        || own_credentials().iter().any(|(_, value)| value == name.as_bytes())
+        || own_credentials().iter().any(|(_, value)| value.eq_ignore_ascii_case(name.as_bytes()))
 }
 
-fn is_made_of_words(name: &str) -> bool {
-    let is_number = |part: &str| part.len() <= LONGEST_NUMBER && part.bytes().all(|byte| byte.is_ascii_digit());
+fn is_made_of_words(name: &str, longest_number: usize) -> bool {
+    let is_number = |part: &str| part.len() <= longest_number && part.bytes().all(|byte| byte.is_ascii_digit());
     name.split(['-', '_', '.', '@', '+', ' ']).all(|part| is_number(part) || is_word(part))
 }
 
@@ -117,7 +166,30 @@ mod tests {
     use super::*;
 
     fn is_shown(path: &str, has_login: bool) -> bool {
-        is_public(&format!("https://ok.test/{path}").parse().unwrap(), || has_login)
+        is_shown_at("ok.test", path, has_login)
+    }
+
+    fn is_shown_at(host: &str, path: &str, has_login: bool) -> bool {
+        let url = format!("https://{host}/{path}").parse().unwrap();
+        has_plain_host(&url) && has_plain_path(&url, || has_login)
+    }
+
+    #[test]
+    fn a_token_in_the_host_name_is_withheld_and_the_names_of_machines_are_not() {
+        for name in ["xk3vpq9lmzt7rbwc", "6f1c2a9e-1234-4abc-9def-0123456789ab.npm", "a.my-token", "qzkxwvbnmtrp"] {
+            assert!(!is_shown_at(&format!("{name}.ok.test"), "", true), "{name}");
+        }
+        for name in
+            ["nexus3prod", "artifactory01.k8s", "europe-west4-npm", "my_domain-111122223333.d.codeartifact.us-east-1"]
+        {
+            assert!(is_shown_at(&format!("{name}.ok.test"), "", false), "{name}");
+        }
+        let is_variable = |written| has_variable_part(written, "https://a.ok.test/npm");
+        assert!(
+            is_variable("https://${A}.ok.test/npm")
+                && !is_variable("https://me:${A}@${B}/npm")
+                && !is_variable("https://a.ok.test/npm")
+        );
     }
 
     #[test]
@@ -131,11 +203,17 @@ mod tests {
     }
 
     #[test]
-    fn any_other_path_is_shown_only_beside_a_login() {
+    fn any_other_path_is_shown_only_beside_a_login_at_a_service_with_room_for_its_names() {
         for path in ["correct-horse-battery/me/", "npm/hunter2", "1234-5678", "repository/npm/sesame", "a/repository/b"]
         {
-            assert!(!is_shown(path, false) && is_shown(path, true), "{path}");
+            assert!(
+                !is_shown(path, true)
+                    && !is_shown_at("pkg.ok.test", path, false)
+                    && is_shown_at("pkg.ok.test", path, true),
+                "{path}"
+            );
         }
+        assert!(is_shown_at("fury.test", "me/", true) && !is_shown_at("fury.test", "sesame/me/", true));
     }
 
     #[test]
@@ -143,7 +221,7 @@ mod tests {
         let paths = "Xk3vPq9LmZt7RbWc/org/repo/ wZqLmTvRbKcXnHpD/ 1aB2c-x9Yw8Vu7Ts6Rq5/me priv/abcdefabcdef/me simple?key=x
             F/feed/6f1c2a9e-1234-4abc-9def-0123456789ab/npm repository/0123456789abcdef0123/ qzkxwvbnmtrp/ npm;k=abc my-secret-token/";
         for path in paths.split_whitespace() {
-            assert!(!is_shown(path, true), "{path}");
+            assert!(!is_shown_at("gitlab.test", path, true), "{path}");
         }
     }
 }

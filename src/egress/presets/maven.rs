@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::Study;
-use super::address::{WITHHELD, has_variable_path};
+use super::address::{WITHHELD, has_variable_part};
 use super::registry::{Registry, is_http};
 use super::user::{expand, variable};
 use crate::egress::credentials::basic;
@@ -50,7 +50,7 @@ pub fn learn(study: &mut Study) -> Result<()> {
 /// One mirror or repository, with nothing but what finds artifacts in it.
 fn copy(study: &mut Study, settings: &str, name: &str, entry: &str) -> Result<String> {
     let Some(url) = text(entry, "url").filter(|url| is_http(url)) else { return Ok(String::new()) };
-    let is_withheld = elements(entry, "url").any(|written| has_variable_path(written, &url));
+    let is_withheld = elements(entry, "url").any(|written| has_variable_part(written, &url));
     let setting = format!("the {name} {}", text(entry, "id").unwrap_or_default());
     let server = elements(settings, "server").find(|server| text(server, "id") == text(entry, "id"));
     let mut repository = study.registry(&setting, if is_withheld { WITHHELD } else { &url }, |_| server.is_some())?;

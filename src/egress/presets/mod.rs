@@ -26,9 +26,9 @@ pub use registry::{route_to_file, take_login};
 pub use user::User;
 
 use super::secrets::Token;
-use crate::policy::network::{Access, Preset, Route, Rule, Target};
+use crate::policy::network::{Access, Host, HostPattern, Preset, Route, Rule, Target};
 use crate::text::GuestText;
-use address::{WITHHELD, is_public};
+use address::{WITHHELD, has_plain_host, has_plain_path};
 use registry::Registry;
 
 /// What the user's settings come to.
@@ -90,23 +90,33 @@ impl Study<'_> {
     ) -> Result<Registry> {
         let registry = Registry::parse(address)?;
         let has_login = || registry.login.is_some() || has_login(&registry);
-        let is_secret = !is_public(&Url::parse(address.trim())?, has_login) && !self.is_spelled_out(&registry);
+        let is_plain = has_plain_path(&Url::parse(address.trim())?, has_login) && self.may_show_host(&registry.url);
+        let is_secret = !is_plain && !self.is_spelled_out(&registry);
         if is_secret || registry.is_withheld() { self.withhold(setting) } else { Ok(registry) }
     }
 
     /// What the guest sees of an address that is not HTTP's, such as a folder or an SSH remote.
     fn other_address(&mut self, setting: &str, address: &str) -> Result<String> {
-        // SSH and a cloud's storage have logins of their own.
-        let has_login = |url: &Url| !url.scheme().contains("http");
-        let is_secret = |url: Url| url.has_host() && (url.password().is_some() || !is_public(&url, || has_login(&url)));
+        let is_plain =
+            |url: &Url| has_plain_path(url, || false) && (!url.scheme().contains("http") || self.may_show_host(url));
+        let is_secret = |url: Url| url.has_host() && (url.password().is_some() || !is_plain(&url));
         Ok(if Url::parse(address).is_ok_and(is_secret) { self.withhold(setting)?.url.into() } else { address.into() })
     }
 
-    /// Whether a rule of the user's names the registry's whole path, which is their word that it is no secret.
+    fn may_show_host(&self, url: &Url) -> bool {
+        let is_named = |host: Host| self.own_targets().any(|target| target.host == HostPattern::Exactly(host.clone()));
+        has_plain_host(url) || url.host_str().and_then(|host| host.parse().ok()).is_some_and(is_named)
+    }
+
+    /// What a rule of the user's spells out is, on their word, no secret.
+    fn own_targets(&self) -> impl Iterator<Item = &Target> {
+        self.access.routes.iter().filter(|route| matches!(route.rule, Rule::Target(_))).map(|route| &route.target)
+    }
+
     fn is_spelled_out(&self, registry: &Registry) -> bool {
         let Ok(whole) = registry.target("GET", "*") else { return false };
-        let mut own = self.access.routes.iter().filter(|route| matches!(route.rule, Rule::Target(_)));
-        own.any(|route| route.target.covers(&whole) && route.target.path == whole.path)
+        self.may_show_host(&registry.url)
+            && self.own_targets().any(|target| target.covers(&whole) && target.path == whole.path)
     }
 
     fn withhold(&mut self, setting: &str) -> Result<Registry> {

@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use super::Study;
-use super::address::{WITHHELD, has_variable_path};
+use super::address::{WITHHELD, has_variable_part};
 use super::registry::Registry;
 use super::user::{expand, variable, variables};
 use crate::egress::credentials::basic;
@@ -91,7 +91,7 @@ fn parse(text: &str) -> Settings {
         let value_of =
             |name: &str| name.strip_suffix('?').map_or(variable(name), |name| variable(name).or(Some("".into())));
         let (key, expanded) = (expand(key.trim(), value_of), expand(value, value_of));
-        let is_withheld = names_registry(&key) && has_variable_path(value, &expanded);
+        let is_withheld = names_registry(&key) && has_variable_part(value, &expanded);
         (key, if is_withheld { WITHHELD.into() } else { expanded })
     };
     lines.filter_map(|line| line.split_once('=')).map(setting).collect()

@@ -269,14 +269,32 @@ fn a_token_written_into_a_registrys_address_stays_on_the_host() {
 }
 
 #[test]
+fn a_token_in_a_host_name_or_in_plain_words_beside_a_login_stays_on_the_host() {
+    let world = World::new();
+    for (address, token, rule) in [
+        ("xk3vpq9lmzt7rbwc.ok.test/", "xk3vpq9lmzt7rbwc", "xk3vpq9lmzt7rbwc.ok.test"),
+        ("ok.test/open-sesame/", "open-sesame", "GET ok.test/open-sesame/*"),
+    ] {
+        world.write("../.npmrc", format!("registry=https://{address}\n//{address}:_authToken={TOKEN}\n"));
+        let run = |rule: &str| {
+            let mut run = world.networked(&["--allow=@npm", "--allow", rule], "env; cat ~/.npmrc ~/.config/pip/*");
+            run.env("PIP_INDEX_URL", format!("https://me:{TOKEN}@{address}")).done()
+        };
+        let withheld = run("*.ok.test").exits(0).says("leaves out registry");
+        assert!(!format!("{withheld:?}").contains(token), "{withheld:?}");
+        assert_eq!(run(rule).ok().matches(token).count(), 2);
+    }
+}
+
+#[test]
 fn a_path_of_the_users_own_choosing_is_shown_where_the_login_lies_elsewhere() {
-    let (world, url) = (World::new(), "https://ok.test/acme/widgets/");
+    let (world, url) = (World::new(), "https://pkg.ok.test/acme/widgets/");
     let mirror = format!("<mirrors><mirror><id>own</id><url>{url}</url></mirror></mirrors>");
     let settings = [
-        ("../.npmrc", format!("registry={url}\n"), "//ok.test/acme/:_authToken=${UNSET}"),
+        ("../.npmrc", format!("registry={url}\n"), "//pkg.ok.test/acme/:_authToken=${UNSET}"),
         ("../.m2/settings.xml", mirror, "<servers><server><id>own</id></server></servers>"),
         ("../.cargo/config.toml", format!("[registries.own]\nindex = 'sparse+{url}'\n"), "token = 'x'"),
-        ("../.netrc", String::new(), "machine ok.test password x"),
+        ("../.netrc", String::new(), "machine pkg.ok.test password x"),
     ];
     for (has_logins, shown) in [(false, 0), (true, 5)] {
         for (path, text, login) in &settings {
