@@ -44,9 +44,7 @@ pub fn screen(origin: &Origin, request: &mut Request<Incoming>, path: Result<Req
         TARGET_OVERRIDES.iter().for_each(|name| drop(headers.remove(*name)));
     }
     // After an upgrade to HTTP/2 there would be requests that nobody checks.
-    if origin.checks_names
-        && !headers.get_all(UPGRADE).iter().all(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"))
-    {
+    if origin.checks_names && !headers.get_all(UPGRADE).iter().all(is_websocket) {
         drop_upgrade(headers);
     }
     Ok(Passed { route, path: path.ok() })
@@ -72,6 +70,10 @@ fn route(origin: &Origin, request: &Request<Incoming>, path: &Result<RequestPath
             route = other;
         }
     }
+    // A WebSocket opens with a `GET`, and then carries whatever a `POST` could.
+    if route.target.method.is_some() && request.headers().get_all(UPGRADE).iter().any(is_websocket) {
+        route = check("POST", path)?;
+    }
     // A body would carry data out under the user's login, and some servers take the method from it.
     let is_read = matches!(*request.method(), Method::GET | Method::HEAD);
     if is_read && matches!(route.rule, Rule::Preset(_)) && !request.body().is_end_stream() {
@@ -87,6 +89,10 @@ fn route(origin: &Origin, request: &Request<Incoming>, path: &Result<RequestPath
         access.request(origin.endpoint(), &policy::Request { method: "POST", path: &push })?;
     }
     Ok(route)
+}
+
+fn is_websocket(upgrade: &HeaderValue) -> bool {
+    upgrade.as_bytes().eq_ignore_ascii_case(b"websocket")
 }
 
 fn drop_upgrade(headers: &mut HeaderMap) {

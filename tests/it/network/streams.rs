@@ -101,8 +101,11 @@ fn a_websocket_carries_frames_both_ways_and_its_secret_stays_outside() {
         });";
     world.write("talk.js", program);
     let script = format!("node talk.js {}", server.url());
-    for rule in both_ways(&server) {
-        assert_eq!(world.net(&[&rule, "--env=TOKEN=open"], &script).ok(), "ping open\n");
+    let [get, post] = ["GET", "POST"].map(|method| format!("--allow={method} ok.test:{}/*", server.port));
+    world.net(&[&get, "--env=TOKEN=open"], &script).says("--allow 'POST ok.test");
+    assert!(server.requests().is_empty());
+    for rules in [[&allow(&server); 2], [&get, &post]] {
+        assert_eq!(world.net(&[rules[0], rules[1], "--env=TOKEN=open"], &script).ok(), "ping open\n");
     }
     let mut run = world.networked(&[&allow(&server), "--secret=TOKEN@ok.test"], &script);
     assert_eq!(run.env("TOKEN", "the-real-value").done().ok(), "ping **************\n");
