@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import html
 import json
 import os
@@ -72,16 +71,6 @@ def sandbox(*args: str) -> int:
             signal.signal(cancellation, lambda number, _: child.send_signal(number))
         status = child.wait()
     return status if status >= 0 else 128 - status
-
-
-def begin_afresh(folder: Path) -> int:
-    """Drops what an earlier job left in the draft, as on a self-hosted runner. RUNNER_TEMP is empty in each job."""
-    checkout = next((above for above in (folder, *folder.parents) if (above / ".git").exists()), folder)
-    mark = Path(os.environ["RUNNER_TEMP"], "sandbox-began-" + hashlib.sha256(bytes(checkout)).hexdigest()[:16])
-    status = 0 if mark.exists() else sandbox("discard")
-    if status == 0:
-        mark.touch()
-    return status
 
 
 def export(paths: Sequence[PurePosixPath], flags: Sequence[str], folder: Path) -> dict[PurePosixPath, int]:
@@ -156,7 +145,7 @@ def main() -> int:
     report, artifacts = results / "report.json", results / "artifacts"
     artifacts.mkdir()
     script = text("run").replace("\r\n", "\n")
-    status = begin_afresh(folder) or sandbox("run", f"--report={report}", *flags, "--", *shell, script)
+    status = sandbox("run", f"--report={report}", *flags, "--", *shell, script)
     written = report.read_bytes() if report.exists() else b""
     result = json.loads(written) if written else None
     exported = export(paths, flags, artifacts) if paths and result and result["run"] else {}

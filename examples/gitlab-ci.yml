@@ -1,8 +1,6 @@
 # For a runner that has sandbox installed and allows user namespaces: see docs/ci.md.
 test:
   script:
-    # A runner reuses its folders, and an earlier job's draft must not reach this one.
-    - sandbox discard
     - sandbox run --allow @npm --fail-on-deny -- npm ci
     - sandbox run --timeout 20m --report "$CI_PROJECT_DIR.report.json" -- npm test
   after_script:

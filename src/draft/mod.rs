@@ -12,6 +12,7 @@
 //!
 //! Each step leaves a state from which the next holder of the lock can go on, so a kill loses nothing.
 
+mod belonging;
 mod changes;
 mod checkpoint;
 mod conflicts;
@@ -48,10 +49,8 @@ mod user_edits;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail};
-use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -96,8 +95,8 @@ struct Meta {
     checkout: PathBuf,
     #[serde(default)]
     generation: String,
-    /// When the checkout's folder was made, which tells it from a later one at the same path.
-    born: Option<SystemTime>,
+    #[serde(flatten)]
+    belonging: belonging::Belonging,
 }
 
 impl Draft {
@@ -105,6 +104,7 @@ impl Draft {
         let dir = dirs.state.join("drafts").join(checkout.id());
         let draft = Self { dir, dirs: dirs.clone(), checkout: checkout.clone() };
         if Meta::read(&draft.dir)?.is_none() {
+            draft.follow_move()?;
             state::create_private_dir(&draft.dir)?;
             let _lock = draft.mutex()?;
             if Meta::read(&draft.dir)?.is_none() {
@@ -173,20 +173,9 @@ impl Draft {
             version: VERSION,
             checkout: self.checkout.root.clone(),
             generation: generation.into(),
-            born: self.checkout_birth(),
+            belonging: self.belonging(),
         };
         write_json(&self.dir.join("meta.json"), &meta)
-    }
-
-    fn checkout_birth(&self) -> Option<SystemTime> {
-        // On overlayfs, as in a container, a folder is born again when it is first written to.
-        statfs(&self.checkout.root).ok().filter(|found| found.filesystem_type() != OVERLAYFS_SUPER_MAGIC)?;
-        self.checkout.root.metadata().ok()?.created().ok()
-    }
-
-    fn is_of_an_earlier_checkout(&self) -> Result<bool> {
-        let born = Meta::read(&self.dir)?.and_then(|meta| meta.born);
-        Ok(born.zip(self.checkout_birth()).is_some_and(|(then, now)| then != now))
     }
 
     fn generation(&self, name: &str) -> PathBuf {

@@ -55,7 +55,7 @@ impl Draft {
             outcome: Reconciled::default(),
             bin: None,
         };
-        let is_inherited = self.is_of_an_earlier_checkout()?;
+        let is_inherited = self.is_inherited()?;
         let mut runs = Vec::new();
         for layer in self.layers()? {
             runs.extend(Begun::read(&layer)?.map(|begun| (layer, begun)));
@@ -124,7 +124,7 @@ impl Session {
         Ok(&self.tree)
     }
 
-    /// Shelves all that was written in an earlier checkout at this path.
+    /// Shelves all that was written in an earlier checkout at this path, or an earlier job.
     fn start_afresh(&mut self) -> Result<()> {
         for (path, kind) in self.tree.list(&RelPath::root())? {
             let is_bare_git = path.as_bytes() == b".git" && !self.tree.is_dir(&path.join("objects"))?;

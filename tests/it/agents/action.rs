@@ -12,6 +12,8 @@ fn runner(world: &World, program: impl AsRef<std::ffi::OsStr>) -> Command {
         world.write(temp.join(file), "");
         command.env(file, temp.join(file));
     }
+    let job = std::fs::read_to_string(world.base.join("job")).unwrap_or_default();
+    command.env("RUNNER_TRACKING_ID", format!("github_{job}"));
     command.env("RUNNER_TEMP", temp).env("GITHUB_TOKEN", "the-token").env("GITHUB_ACTIONS", "true");
     command
 }
@@ -43,7 +45,7 @@ fn a_failed_step_still_exports_its_artifacts_and_only_its_own_job_sees_its_work(
     assert!(outputs["exit-code"] == "3" && world.read(&outputs["report"]).contains("\"exit_code\": 3"));
     step(&world, &[("RUN", "test -f build/cover/index")]).ok();
 
-    std::fs::remove_dir_all(world.base.join("runner")).unwrap();
+    world.write(world.base.join("job"), "next");
     let next_job = step(&world, &[("RUN", "true"), ("ARTIFACTS", "build/cover")]);
     assert!(next_job.exits(1).stdout.contains("::error::the artifact"));
 }

@@ -254,6 +254,21 @@ fn a_draft_of_an_unknown_format_is_refused_and_kept() {
 }
 
 #[test]
+fn a_draft_follows_its_checkout_to_a_new_name_and_not_into_a_copy_or_the_next_ci_job() {
+    let world = World::new();
+    let in_job =
+        |job: &str, script: &str| world.sandbox(["run", "--", "sh", "-c", script]).env("CI_JOB_ID", job).done();
+    in_job("1", "echo one > new").ok();
+    world.guest("echo two >> new").ok();
+    assert_eq!(in_job("1", "cat new").ok(), "one\ntwo\n");
+    assert_eq!(in_job("2", "ls; echo guest > README.md").exits(0).says("set aside").stdout, "README.md\nsrc\n");
+
+    let script = "cd ..; cp -a project copy; mkdir else; mv project else/where; sandbox -C copy status
+        cd else/where; sandbox apply; cat README.md";
+    assert_eq!(world.host(script).ok(), "guest\n");
+}
+
+#[test]
 fn gc_keeps_the_draft_of_a_renamed_checkout_for_a_month() {
     let world = World::new();
     world.guest("echo a > a").ok();
