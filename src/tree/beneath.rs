@@ -200,18 +200,18 @@ impl Tree {
         let (mut pending, mut files, mut listed) = (vec![RelPath::root()], Vec::new(), Vec::new());
         while let Some(folder) = pending.pop() {
             for entry in top.list(&folder)? {
-                let mut child = folder.join(&entry.name);
+                let child = folder.join(&entry.name);
                 if entry.kind != Kind::Dir {
                     files.push(child);
                     continue;
                 }
-                let ino = top.unlock(&child)?;
-                if !folder.is_root() {
-                    let hoisted = RelPath::root().join(format!(".removing-{ino}"));
-                    top.rename(&child, &top, &hoisted)?;
-                    child = hoisted;
+                let hoisted = RelPath::root().join(format!(".removing-{}", top.unlock(&child)?));
+                match (!folder.is_root()).then(|| top.rename(&child, &top, &hoisted)) {
+                    None => pending.push(child),
+                    // An overlay moves no folder of a lower layer.
+                    Some(Err(error)) if error.kind() == io::ErrorKind::CrossesDevices => top.remove_all(&child)?,
+                    Some(moved) => pending.push(moved.map(|()| hoisted)?),
                 }
-                pending.push(child);
             }
             listed.extend((!folder.is_root()).then_some(folder));
             if files.len() >= FILES_AT_ONCE || pending.is_empty() {

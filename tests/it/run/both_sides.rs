@@ -222,6 +222,15 @@ fn the_guests_chmod_goes_with_the_users_text_unless_that_is_hidden() {
 }
 
 #[test]
+fn a_deep_folder_can_appear_where_the_guest_has_found_none() {
+    let world = World::new();
+    let dev = Named::start(&world, &[]);
+    dev.exec("test ! -e new").ok();
+    let expected = world.host(&format!("mkdir -p ~/new/a/b/c; echo deep >~/new/a/b/c/file; mv ~/new .; {TREE}")).ok();
+    assert_eq!(dev.exec(TREE).ok(), expected);
+}
+
+#[test]
 fn a_touch_a_save_of_the_same_text_and_a_chmod_are_no_conflict() {
     let world = World::new();
     let dev = Named::start(&world, &[]);

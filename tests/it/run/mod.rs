@@ -2,6 +2,7 @@
 
 mod both_sides;
 mod bundle;
+mod dice;
 mod following;
 mod git;
 mod git_state;
@@ -11,6 +12,7 @@ mod isolation;
 mod model;
 mod named;
 mod process;
+mod same_view;
 mod spare;
 mod terminal;
 mod tuning;

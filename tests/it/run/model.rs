@@ -1,6 +1,4 @@
 //! Random work by the user and a long-lived sandbox, held against a model of who wins where.
-//!
-//! `MODEL_SEEDS=100..200` runs other seeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -9,10 +7,10 @@ use sandbox::checkout::Checkout;
 use sandbox::draft::Draft;
 use sandbox::tree::Kind;
 
+use super::dice::{Dice, play_each};
 use super::named::Named;
 use crate::support::{Finish, World};
 
-const SEEDS: [u64; 4] = [22, 32, 83, 86];
 const STEPS: usize = 40;
 /// Few names, so that the two sides collide. `m` is a file or a folder.
 const FOLDERS: &[&str] = &["a", "b", "m", "a/b", "a/m", "m/a"];
@@ -42,18 +40,7 @@ fn merge_modes(base: u32, users: u32, guests: u32) -> u32 {
     guests & !(base ^ users) | users & (base ^ users)
 }
 
-struct Dice(u64);
-
 impl Dice {
-    fn roll(&mut self, sides: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % sides
-    }
-
-    fn pick<T: Clone>(&mut self, from: &[T]) -> T {
-        from[self.roll(from.len())].clone()
-    }
-
     fn path(&mut self) -> String {
         let name = self.pick(FILES);
         if self.roll(4) == 0 { name.into() } else { format!("{}/{name}", self.pick(FOLDERS)) }
@@ -248,8 +235,8 @@ fn parse(listing: &str) -> Files {
     listing.lines().map(file).collect()
 }
 
-fn play(seed: u64) {
-    let (world, mut dice, mut model) = (World::new(), Dice(seed), Model::default());
+fn play(seed: u64, mut dice: Dice) {
+    let (world, mut model) = (World::new(), Model::default());
     let start = "git rm -qr .; mkdir -p a/b b m; for f in x y a/x a/m a/b/x b/x b/y m/x; do echo $f >$f; done";
     model.host = parse(&world.host(&format!("umask 22; {start}; git add .; git commit -qm files; {LIST}")).ok());
     (model.view, model.tracked) = (model.host.clone(), model.host.keys().cloned().collect());
@@ -331,9 +318,5 @@ fn play(seed: u64) {
 
 #[test]
 fn random_work_on_both_sides_loses_nothing_and_ends_as_the_model_says() {
-    let range = |text: String| text.split_once("..").map(|(first, end)| first.parse().unwrap()..end.parse().unwrap());
-    let seeds =
-        std::env::var("MODEL_SEEDS").map_or(SEEDS.into(), |text| Vec::from_iter(range(text).expect("FIRST..END")));
-    let failed: Vec<u64> = seeds.into_iter().filter(|&seed| std::panic::catch_unwind(|| play(seed)).is_err()).collect();
-    assert_eq!(failed, [0; 0], "these seeds failed");
+    play_each(&[22, 32, 83, 86], play);
 }
