@@ -41,7 +41,7 @@ pub struct Version {
     pub(super) mode: u32,
     pub(super) is_in_upper: bool,
     /// False for what only repeats the host.
-    pub(super) is_guests: bool,
+    pub is_guests: bool,
 }
 
 impl Layer {
@@ -66,6 +66,11 @@ impl Layer {
             None if stack::covers(&self.generation, path)? => Some(gone(false)),
             None => edit.filter(|edit| edit.left == Left::Removal).map(|_| Version { is_guests: false, ..gone(true) }),
         })
+    }
+
+    /// Whether no layer above the host has `path`, or hides it.
+    pub fn looks_through(&self, path: &RelPath) -> Result<bool> {
+        Ok(!stack::covers(&self.upper, path)? && !stack::covers(&self.generation, path)?)
     }
 
     pub(super) fn holder(&self, version: Version) -> &Store {

@@ -1,6 +1,6 @@
 //! What a running guest has missed of the draft: the work of other runs, and what has left it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use anyhow::{Context, Result};
 
@@ -114,17 +114,25 @@ impl Layer {
             (None, Some(_)) => return Ok(self.version(top)?.is_none_or(|own| own.kind == Kind::Whiteout)),
             (drafted, saw) => return Ok(drafted == saw),
         }
-        let mut entries = VecDeque::from(session.tree.list(top)?);
-        for _ in 0..SCAN_BUDGET {
-            let Some((path, kind)) = entries.pop_front() else { break };
-            let (drafted, saw) = (session.tree.stamp(&path)?, self.run.saw(seen, &path)?.map(|(_, saw)| saw));
-            let identity =
-                |stamp: Stamp| (stamp.kind, matches!(stamp.kind, Kind::File | Kind::Link).then_some(stamp.ino));
-            if drafted.map(identity) != saw.map(identity) && (kind != Kind::Whiteout || saw.is_some()) {
-                return Ok(false);
-            }
-            if kind == Kind::Dir {
-                entries.extend(session.tree.list(&path)?);
+        let (mut folders, mut budget) = (VecDeque::from([top.clone()]), SCAN_BUDGET);
+        while let Some(folder) = folders.pop_front().filter(|_| budget > 0) {
+            let listings = seen.iter().chain([&session.tree]).map(|layer| layer.list(&folder));
+            let paths =
+                BTreeSet::from_iter(listings.collect::<Result<Vec<_>>>()?.concat().into_iter().map(|(path, _)| path));
+            for path in paths.into_iter().take(budget) {
+                budget -= 1;
+                let (drafted, saw) = (session.tree.stamp(&path)?, self.run.saw(seen, &path)?.map(|(_, saw)| saw));
+                let identity =
+                    |stamp: Stamp| (stamp.kind, matches!(stamp.kind, Kind::File | Kind::Link).then_some(stamp.ino));
+                let is_seen = match (drafted.map(identity), saw.map(identity)) {
+                    (Some((Kind::Whiteout, _)), None) => self.run.saw_deleted(seen, &path)?,
+                    (None, Some((Kind::Whiteout, _))) => session.view(&path)?.is_none(),
+                    (drafted, saw) => drafted == saw,
+                };
+                if !is_seen {
+                    return Ok(false);
+                }
+                folders.extend(drafted.filter(|drafted| drafted.kind == Kind::Dir).map(|_| path));
             }
         }
         Ok(true)

@@ -13,20 +13,21 @@ impl Layer {
     pub fn is_cut_off(&self, top: &RelPath) -> Result<bool> {
         let parent = top.parent().unwrap_or_default();
         let is_copy = |step| self.run.edits.get(&step).is_some_and(|edit| edit.left == Left::Folder);
-        Ok(parent.lineage().any(is_copy)
-            || stack::covers(&self.upper, &parent)?
-            || stack::covers(&self.generation, &parent)?)
+        Ok(parent.lineage().any(is_copy) || !self.looks_through(&parent)?)
     }
 
-    /// The files that the guest has written over the host's within `top`.
-    pub fn overwritten(&self, top: &RelPath) -> Result<Vec<RelPath>> {
-        let mut found = Vec::new();
-        stack::walk(&self.upper, top, &mut |path, kind| {
-            let is_shared = self.host.kind(path)? == Some(kind) && !self.run.is_copied_in(path);
-            found.extend((is_shared && kind != Kind::Dir).then(|| path.clone()));
-            Ok(is_shared)
-        })?;
-        Ok(found)
+    /// The last names of the paths within `top` where the guest has put something in the place of what was there.
+    pub fn names_written(&self, top: &RelPath) -> Result<Vec<Vec<u8>>> {
+        let mut names = Vec::new();
+        let mut note = |path: &RelPath, kind| {
+            let replaces = (kind != Kind::Dir || self.upper.is_opaque(path)?) && !self.run.is_copied_in(path);
+            names.extend(replaces.then(|| path.name().to_vec()));
+            Ok(!replaces)
+        };
+        if self.upper.kind(top)?.map_or(Ok(false), |kind| note(top, kind))? {
+            stack::walk(&self.upper, top, &mut note)?;
+        }
+        Ok(names)
     }
 
     /// Gives the guest's layers, which have nothing at `top`, the part of that ignored tree that the draft has now.

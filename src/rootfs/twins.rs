@@ -49,6 +49,11 @@ impl Twins {
         folders.iter().try_for_each(|(path, stamp)| Tree::found(self.tree.set_mtime(path, stamp.mtime)).map(drop))
     }
 
+    /// The overlay then takes the file for one that it has never seen.
+    pub fn copy(&self, host: &Tree, path: &RelPath) -> io::Result<()> {
+        super::copy_entry(host, &self.tree, path).map(drop)
+    }
+
     pub fn stamp(&self, path: &RelPath) -> Option<Stamp> {
         self.tree.stamp(path).ok()?.filter(|twin| twin.kind == Kind::Dir)
     }

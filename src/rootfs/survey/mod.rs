@@ -170,7 +170,7 @@ impl Survey {
         }
     }
 
-    fn is_secret(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
+    pub fn is_secret(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
         if path.is_root() {
             return Ok(false);
         }

@@ -94,6 +94,22 @@ fn a_file_with_a_secrets_name_is_shown_once_git_tracks_it() {
 }
 
 #[test]
+fn a_secret_is_hidden_once_git_stops_tracking_it() {
+    let world = World::new();
+    world.host("mkdir .aws; echo old | tee .env src/.env >.aws/credentials; git add .; git commit -qm secrets").ok();
+    let dev = Named::start(&world, &[]);
+    world.write("src/.env", "forwarded\n");
+    let read = "cat .env src/.env .aws/credentials 2>/dev/null || true";
+    assert_eq!(dev.exec(read).ok(), "old\nforwarded\nold\n");
+    world.host("git rm -qrf --cached .env src/.env .aws").ok();
+    dev.exec("true").ok();
+    world.host("echo canary | tee .env src/.env .aws/credentials .aws/config").ok();
+    assert_eq!(dev.exec(&format!("{read}; cat .aws/config 2>/dev/null || true")).ok(), "");
+    drop(dev);
+    assert_eq!(world.sandbox(["status"]).done().ok(), "");
+}
+
+#[test]
 fn a_name_that_the_user_removed_and_an_applied_secret_are_the_guests_to_change() {
     let world = World::new();
     world.sandbox(["start", "dev"]).done().ok();

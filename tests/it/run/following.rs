@@ -72,6 +72,24 @@ fn an_ignored_folder_within_a_new_one_is_followed_too() {
 }
 
 #[test]
+fn a_file_that_gvisor_remembers_from_an_older_folder_is_the_hosts_again_after_a_discard() {
+    let world = World::new();
+    world.host(INSTALL).ok();
+    let dev = Named::start(&world, &[]);
+    dev.exec(TREE).ok();
+    let expected = world.host(&format!("touch node_modules/new; {TREE}")).ok();
+    for edit in ["echo guest >>node_modules/right/index", "mv node_modules/left node_modules/moved"] {
+        dev.exec(edit).ok();
+        world.sandbox(["discard"]).done().ok();
+        assert_eq!(dev.exec(TREE).ok(), expected, "after {edit}");
+    }
+    dev.exec("echo guest | tee node_modules/one >node_modules/two").ok();
+    for edit in ["rm node_modules/one", "rm node_modules/.lock"] {
+        assert_eq!(world.guest(&format!("{edit}; {TREE}")).ok(), dev.exec(TREE).ok(), "after {edit}");
+    }
+}
+
+#[test]
 fn the_guests_part_of_an_ignored_folder_gives_way_as_it_does_between_runs() {
     let world = World::new();
     world.host(INSTALL).ok();

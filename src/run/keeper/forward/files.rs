@@ -140,6 +140,8 @@ impl Workspace {
 
     /// Removes a folder in one step, also one that the host has removed under the overlay. False if it stays.
     pub(super) fn remove_ghost(&mut self, top: &RelPath) -> Result<bool> {
+        let written = self.layer().names_written(top)?;
+        self.ignored.written_names.extend(written);
         let ghosts = self.twins.name_ghosts(top);
         ghosts.iter().try_for_each(|ghost| self.layer().disregard(ghost))?;
         let is_drafted = self.layer().is_drafted(top)?;

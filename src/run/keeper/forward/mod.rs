@@ -4,6 +4,8 @@ mod files;
 mod git;
 mod ignored;
 mod others;
+mod renew;
+mod secrets;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -108,27 +110,6 @@ impl Workspace {
         Ok(())
     }
 
-    /// Leaves a whiteout in the upper layer, unless the guest has a file of its own there.
-    fn mask(&mut self, path: &RelPath) -> Result<()> {
-        let is_guests = self.layer().version(path)?.is_some_and(|own| own.kind != Kind::Whiteout);
-        self.survey.hidden.insert(path.clone());
-        if files::is_folder(self.survey.tree.stamp(path)?) {
-            // That hides all of it at once, unless the overlay has looked it up already.
-            self.twins.mirror(&[], std::slice::from_ref(path))?;
-        }
-        if is_guests && self.layer().is_applied(path)? {
-            let host = self.survey.tree.stamp(path)?;
-            return self.layer().note_kept(path, host);
-        }
-        self.layer().hide(path)?;
-        if let (false, Some(line)) = (is_guests, &self.line) {
-            // The overlay may remember the name as absent, and would forget that under memory pressure.
-            line.merged.create_file(path, 0o600).ok();
-            line.cover(path)?;
-        }
-        Ok(())
-    }
-
     pub fn forward_pending(&mut self) -> Result<()> {
         self.hear()?;
         let mut batch = std::mem::take(&mut self.pending);
@@ -136,6 +117,7 @@ impl Workspace {
             self.survey.classifier.forget();
         }
         if batch.git && self.direct.is_none() {
+            self.withdraw_untracked()?;
             batch.paths.extend(self.survey.lift_masks()?.into_iter().map(|path| (path, Touch::Replaced)));
         }
         if let Some(direct) = &mut self.direct {
@@ -215,7 +197,7 @@ impl Workspace {
         self.survey.hidden.extend(before);
         new.iter().try_for_each(|path| self.mask(path))?;
         let mut found = walked?;
-        found.retain(|(path, _)| !path.lineage().any(|step| self.survey.hidden.contains(&step)));
+        found.retain(|(path, _)| !self.is_hidden(path));
         Ok(found)
     }
 
