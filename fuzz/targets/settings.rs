@@ -15,7 +15,7 @@ fn load(file: &[u8]) -> anyhow::Result<Loaded> {
     let home = HOME.path();
     let [config, state, data, cache] = ["config", "state", "data", "cache"].map(|name| home.join(name));
     let (dirs, checkout) =
-        (Dirs { home: home.into(), config, state, data, cache }, Checkout { root: home.into(), git: None });
+        (Dirs { home: home.into(), config, state, data, cache, job: None }, Checkout { root: home.into(), git: None });
     std::fs::write(home.join(FILE_NAME), file).unwrap();
     let defaults = Limits { memory: 4 << 30, cpus: None, pids: 4096, disk: 8 << 30, timeout: None };
     Request { dirs: &dirs, checkout: &checkout, cwd: home, defaults, profile: None, flags: Vec::new() }.load()

@@ -1,10 +1,10 @@
 //! Which checkout, and which CI job, a draft belongs to. A path tells neither: a checkout can be moved or
 //! replaced, and a runner gives one folder to job after job.
 
+use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
-use std::{env, fs};
 
 use anyhow::Result;
 use nix::sys::statfs::{OVERLAYFS_SUPER_MAGIC, statfs};
@@ -24,16 +24,18 @@ pub struct Belonging {
 }
 
 impl Belonging {
+    fn is_at(&self, other: &Self) -> bool {
+        self.born.is_some() && (self.born, self.ino) == (other.born, other.ino)
+    }
+
     fn of(checkout: &Path) -> Self {
         // On overlayfs, as in a container, a folder is born again when it is first written to.
         let is_stable = statfs(checkout).is_ok_and(|found| found.filesystem_type() != OVERLAYFS_SUPER_MAGIC);
         let folder = checkout.metadata().ok().filter(|_| is_stable);
-        // People overwrite GitHub's variable to keep a process alive beyond the job.
-        let on_github = env::var("RUNNER_TRACKING_ID").ok().filter(|id| id.starts_with("github_"));
         Self {
             born: folder.as_ref().and_then(|folder| folder.created().ok()),
             ino: folder.map(|folder| folder.ino()),
-            job: on_github.or_else(|| env::var("CI_JOB_ID").ok()),
+            job: None,
         }
     }
 }
@@ -41,25 +43,25 @@ impl Belonging {
 impl Draft {
     /// What to record now. A command without the job's variables, as under `sudo`, leaves the job as it was.
     pub(super) fn belonging(&self) -> Belonging {
-        let now = Belonging::of(&self.checkout.root);
-        Belonging { job: now.job.or_else(|| Meta::read(&self.dir).ok()??.belonging.job), ..now }
+        let job = self.dirs.job.clone().or_else(|| Meta::read(&self.dir).ok()??.belonging.job);
+        Belonging { job, ..Belonging::of(&self.checkout.root) }
     }
 
     /// Whether an earlier checkout at this path, or an earlier job, has left it.
     pub(super) fn is_inherited(&self) -> Result<bool> {
         let then = Meta::read(&self.dir)?.map(|meta| meta.belonging).unwrap_or_default();
-        let now = Belonging::of(&self.checkout.root);
-        Ok(then.born.zip(now.born).is_some_and(|(then, now)| then != now) || now.job.is_some() && now.job != then.job)
+        let (born, job) = (Belonging::of(&self.checkout.root).born, &self.dirs.job);
+        Ok(then.born.zip(born).is_some_and(|(then, now)| then != now) || job.is_some() && *job != then.job)
     }
 
     /// Takes over the draft that the checkout had before it was moved, unless a sandbox is running on that.
     pub(super) fn follow_move(&self) -> Result<()> {
         let (root, now) = (&self.checkout.root, Belonging::of(&self.checkout.root));
+        let is_led_here = |meta: &Meta| meta.checkout.canonicalize().is_ok_and(|real| real == *root);
         let is_ours = |meta: &Meta| {
-            now.born.is_some()
-                && (meta.belonging.born, meta.belonging.ino) == (now.born, now.ino)
-                // A bind mount shows one folder at two paths.
-                && (meta.checkout == *root || !meta.checkout.exists())
+            // A bind mount shows one folder at two paths.
+            let has_left = || meta.checkout == *root || !Belonging::of(&meta.checkout).is_at(&now) || is_led_here(meta);
+            meta.belonging.is_at(&now) && has_left()
         };
         let read = |dir: &Path| Meta::read(dir).ok().flatten().filter(is_ours);
         let Some(dir) = children(&self.dirs.state.join("drafts"))?.into_iter().find(|dir| read(dir).is_some()) else {

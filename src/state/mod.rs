@@ -23,6 +23,8 @@ pub struct Dirs {
     pub data: PathBuf,
     /// What can be learned again.
     pub cache: PathBuf,
+    /// The CI job whose drafts these are. A runner gives the same folders to job after job.
+    pub job: Option<String>,
 }
 
 impl Dirs {
@@ -30,7 +32,10 @@ impl Dirs {
         let home = dirs::home_dir().filter(|home| home.is_absolute());
         let home = home.context(hinted("cannot find the home folder", "set HOME to an absolute path"))?;
         let ours = |base: Option<PathBuf>| base.map(|base| base.join("sandbox")).context("no XDG folder");
+        // People overwrite GitHub's variable to keep a process alive beyond the job.
+        let on_github = std::env::var("RUNNER_TRACKING_ID").ok().filter(|id| id.starts_with("github_"));
         Ok(Self {
+            job: on_github.or_else(|| std::env::var("CI_JOB_ID").ok()),
             config: ours(dirs::config_dir())?,
             state: ours(dirs::state_dir())?,
             data: ours(dirs::data_dir())?,

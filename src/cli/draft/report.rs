@@ -40,7 +40,7 @@ pub fn say_unchanged(paths: &[RelPath], place: &Place) {
 pub fn say_dropped(dropped: &[RelPath], place: &Place) {
     if !dropped.is_empty() {
         say(format_args!(
-            "set aside the sandbox's {}, which you have changed too; `sandbox apply --overwrite PATH` brings it out",
+            "set aside the sandbox's {}, which you have changed too or an earlier job or checkout has left; `sandbox apply --overwrite PATH` brings it out",
             place.show_some(dropped)
         ));
     }

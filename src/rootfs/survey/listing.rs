@@ -25,8 +25,8 @@ const LONGEST_TICK: Duration = Duration::from_secs(2);
 const PUNCTUAL: [u32; 8] =
     [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
 
-/// One of these marks the top of a Python or conda environment, or of a Hex package.
-const MARKS: [&[u8]; 3] = [b"pyvenv.cfg", b"conda-meta", b"hex_metadata.config"];
+/// A name with one of these endings marks the top of a Python or conda environment, or of a Hex package.
+const MARKS: [&[u8]; 4] = [b"pyvenv.cfg", b".dist-info", b"conda-meta", b"hex_metadata.config"];
 
 /// Fewer names are listed again sooner than they are stored.
 const WORTH_STORING: u64 = 2000;
@@ -50,6 +50,12 @@ pub struct Listing {
     /// Whether any change since the listing would show in `ino` or `ctime`.
     #[prost(bool, tag = "7")]
     is_settled: bool,
+    /// Whether a tool has tagged it as its own, as cargo does its registry and `target`.
+    #[prost(bool, tag = "8")]
+    pub is_cache: bool,
+    /// Whether it could be a git folder.
+    #[prost(bool, tag = "9")]
+    pub has_head: bool,
 }
 
 impl Listing {
@@ -69,7 +75,9 @@ impl Listing {
         let is_settled = is_old && PUNCTUAL.contains(&(fstatfs(&folder)?.filesystem_type().0 as u32));
         let mut listing = Self { ino, ctime, is_settled, ..Self::default() };
         folder.scan(&RelPath::root(), |name, kind| {
-            listing.is_environment |= MARKS.contains(&name);
+            listing.is_environment |= MARKS.iter().any(|mark| name.ends_with(mark));
+            listing.is_cache |= name == b"CACHEDIR.TAG";
+            listing.has_head |= name == b"HEAD";
             let is_named = |file: RelPath| patterns.suspects(&file, false) || patterns.hides(&file, false);
             if kind == Kind::Dir {
                 listing.folders.push(name.into());

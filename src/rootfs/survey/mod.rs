@@ -37,6 +37,8 @@ pub struct Survey {
     /// The top of each ignored tree.
     pub ignored: BTreeMap<RelPath, Stamp>,
     pub search: Search,
+    /// What has a secret's name, and is shown since git tracks it.
+    tracked_secrets: BTreeSet<RelPath>,
     patterns: Patterns,
     /// Paths that are never hidden: what `--mount` names, and the `.git` of each known repository.
     granted: Vec<RelPath>,
@@ -63,6 +65,7 @@ impl Survey {
             tree: checkout.tree()?,
             classifier: Classifier::new(checkout, dirs)?,
             search: Search::new(Shelf::new(dirs.cache.join("searched").join(checkout.id()), &patterns)),
+            tracked_secrets: BTreeSet::new(),
             owner: (geteuid().as_raw(), getegid().as_raw()),
             patterns,
             hidden,
@@ -107,15 +110,27 @@ impl Survey {
         self.is_secret(path, false)
     }
 
-    /// Stops hiding the files that git has come to track, and returns them. git writes a file before its index.
+    /// Stops hiding what git has come to track, and returns it. git writes a file before its index.
     pub fn lift_masks(&mut self) -> Result<Vec<RelPath>> {
         let mut lifted = Vec::new();
         for path in self.hidden.clone().into_iter().filter(|path| path.name() != b".git") {
-            if self.tree.stamp(&path)?.is_some_and(|found| found.kind != Kind::Dir) && !self.would_hide(&path)? {
+            let Some(found) = self.tree.stamp(&path)? else { continue };
+            let is_dir = found.kind == Kind::Dir;
+            if self.classifier.tracks(&path, is_dir)? && !self.is_secret(&path, is_dir)? {
                 lifted.extend(self.hidden.take(&path));
             }
         }
         Ok(lifted)
+    }
+
+    /// What was shown only because git tracked it, and is a secret now.
+    pub fn untracked_secrets(&mut self) -> Result<Vec<RelPath>> {
+        let mut secrets = Vec::new();
+        for path in std::mem::take(&mut self.tracked_secrets) {
+            let Some(found) = self.tree.stamp(&path)? else { continue };
+            secrets.extend(self.is_secret(&path, found.kind == Kind::Dir)?.then_some(path));
+        }
+        Ok(secrets)
     }
 
     /// The usual places of secrets in `folder` that are still free.
@@ -170,7 +185,7 @@ impl Survey {
         }
     }
 
-    pub fn is_secret(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
+    fn is_secret(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
         if path.is_root() {
             return Ok(false);
         }
@@ -182,6 +197,8 @@ impl Survey {
         }
         // `.env` is also a usual name for a Python environment.
         let is_environment = is_dir && self.tree.stamp(&path.join("pyvenv.cfg")).is_ok_and(|found| found.is_some());
-        Ok(!is_environment && !self.classifier.tracks(path, is_dir)?)
+        let is_tracked = !is_environment && self.classifier.tracks(path, is_dir)?;
+        self.tracked_secrets.extend(is_tracked.then(|| path.clone()));
+        Ok(!is_environment && !is_tracked)
     }
 }

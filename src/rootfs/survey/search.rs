@@ -15,7 +15,11 @@ use crate::rootfs::watch::Tripwires;
 use crate::tree::{RelPath, Stamp, spread};
 
 /// What a package manager installs has certificates and test keys that must be seen.
-const INSTALLED: &[&[u8]] = &[b"node_modules", b"site-packages", b"vendor", b".git"];
+const INSTALLED: &[&str] = &["node_modules", "site-packages", "vendor", "gems", "Pods", "_deps", "pkg/mod"];
+/// In a tool's cache, people put files beside the programs: `target/debug/.env`. What lies deeper is the tool's.
+const LEVELS_OF_CACHE: usize = 2;
+/// A folder with a longer path is hidden, since Linux could not name what lies in it.
+const LONGEST_PATH: usize = 3500;
 
 const LARGEST_GIT_CONFIG: u64 = 1 << 20;
 
@@ -138,26 +142,37 @@ impl Survey {
     /// All that is to be hidden beneath `top`. Among installed packages that is only what `hide` names.
     pub(super) fn search_ignored(&mut self, top: &RelPath) -> Result<Vec<RelPath>> {
         let (mut searched, mut found, names) = (Searched::default(), Vec::new(), AtomicU64::new(0));
-        let mut level = vec![(top.clone(), true)];
+        // With each folder, how many levels from there on may hold the user's files.
+        let mut level = vec![(top.clone(), usize::MAX)];
         while !level.is_empty() {
-            for (folder, is_users) in &mut level {
-                *is_users &= !INSTALLED.contains(&folder.name()) && !self.shown_whole.contains(folder);
+            for (folder, levels) in &mut level {
+                let is_installed = INSTALLED.iter().any(|end| folder.as_path().ends_with(end));
+                *levels = if is_installed || self.shown_whole.contains(folder) { 0 } else { *levels };
             }
-            level.retain(|(folder, is_users)| *is_users || self.patterns.may_hide_beneath(folder));
+            level.retain(|(folder, levels)| *levels > 0 || self.patterns.may_hide_beneath(folder));
             let listings = self.list_level(&level, &names)?;
             let Limits { names: most_names, folders: most_folders } = self.search.limits;
             let mut next = Vec::new();
-            for ((folder, is_users), listing) in level.into_iter().zip(listings) {
+            for ((folder, levels), listing) in level.into_iter().zip(listings) {
+                let is_users = levels > 0;
+                let is_git_folder =
+                    is_users && listing.has_head && listing.folders.iter().any(|name| name == b"objects");
+                if is_git_folder {
+                    found.extend(self.config_with_login(&folder, &mut searched));
+                }
                 let folders = listing.folders.iter().map(|name| (name, true));
                 for (name, is_dir) in folders.chain(listing.matches.iter().map(|name| (name, false))) {
                     let path = folder.join(name);
-                    if is_users && is_dir && name == b".git" {
-                        found.extend(self.config_with_login(&path, &mut searched));
-                    }
-                    if if is_users { self.is_secret(&path, is_dir)? } else { self.patterns.hides(&path, is_dir) } {
+                    let is_hidden = match is_users && !is_git_folder {
+                        true => self.is_secret(&path, is_dir)?,
+                        false => self.patterns.hides(&path, is_dir),
+                    };
+                    if is_hidden || is_dir && path.as_bytes().len() > LONGEST_PATH {
                         found.push(path);
                     } else if is_dir {
-                        next.push((path, is_users && !listing.is_environment));
+                        let is_tools = listing.is_environment || is_git_folder && name != b"modules";
+                        let levels = if listing.is_cache { levels.min(LEVELS_OF_CACHE) } else { levels };
+                        next.push((path, if is_tools { 0 } else { levels.saturating_sub(1) }));
                     }
                 }
                 searched.folders.push((folder, listing));
@@ -178,7 +193,7 @@ impl Survey {
     }
 
     /// Adds to `names` what it finds, and lists no further once they are too many.
-    fn list_level(&mut self, level: &[(RelPath, bool)], names: &AtomicU64) -> Result<Vec<Listing>> {
+    fn list_level(&mut self, level: &[(RelPath, usize)], names: &AtomicU64) -> Result<Vec<Listing>> {
         let Search { earlier, shelf, limits, has_learned, .. } = &mut self.search;
         if level.is_empty() {
             return Ok(Vec::new());
@@ -224,7 +239,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let [home, config, state, data, cache] = [(); 5].map(|()| folder.path().to_owned());
         let (dirs, checkout) =
-            (Dirs { home, config, state, data, cache }, Checkout { root: folder.path().into(), git: None });
+            (Dirs { home, config, state, data, cache, job: None }, Checkout { root: folder.path().into(), git: None });
         let (tree, top) = (checkout.tree().unwrap(), RelPath::root().join("data"));
         tree.write(&RelPath::root().join(".gitignore"), b"data", 0o644).unwrap();
         ["a/1", "a/2", "b/3"].iter().for_each(|file| tree.write(&top.join(file), b"", 0o644).unwrap());

@@ -6,7 +6,7 @@ use std::path::Path;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
 use crate::network::server::{Server, answer};
-use crate::support::{Finish, World, as_each_user};
+use crate::support::{Finish, World, as_each_user, eventually};
 
 const FOLDERS: usize = 400;
 
@@ -26,10 +26,13 @@ fn listed_by_a_run(world: &World, top: &Path) -> usize {
 #[test]
 fn a_start_walks_neither_the_home_folder_nor_a_cache_nor_an_ignored_folder() {
     as_each_user(|world| {
-        for top in ["../documents", "../.npm/_cacache", "../.nvm/versions", "node_modules", "build"] {
+        for top in ["../documents", "../.npm/_cacache", "../.nvm/versions", "node_modules"] {
             assert_eq!(listed_by_a_run(world, &world.checkout.join(top)), 0, "{top}");
         }
         assert_eq!(listed_by_a_run(world, &world.checkout.join("src")), FOLDERS);
+        // Other ignored folders are searched for secrets, until they have stood still for a moment.
+        world.host("mkdir build; cd build; touch $(seq -f f%g 2000)").ok();
+        eventually("a start that lists none", || listed_by_a_run(world, &world.checkout.join("build")) == 0);
     });
 }
 

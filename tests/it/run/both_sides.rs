@@ -105,6 +105,8 @@ fn a_secret_is_hidden_once_git_stops_tracking_it() {
     dev.exec("true").ok();
     world.host("echo canary | tee .env src/.env .aws/credentials .aws/config").ok();
     assert_eq!(dev.exec(&format!("{read}; cat .aws/config 2>/dev/null || true")).ok(), "");
+    world.host("git add .env .aws").ok();
+    assert_eq!(dev.exec(&format!("{read}; cat .aws/config")).ok(), "canary\n".repeat(3));
     drop(dev);
     assert_eq!(world.sandbox(["status"]).done().ok(), "");
 }

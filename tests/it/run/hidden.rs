@@ -8,8 +8,10 @@ const FIND: &str = "grep -rl canary . | LC_ALL=C sort";
 fn a_secret_is_hidden_anywhere_in_a_large_ignored_folder_but_not_in_installed_packages() {
     as_each_user(|world| {
         world.host("mkdir -p build/a/b; cd build; seq 300 | xargs touch; seq 300 | (cd a; xargs mkdir)").ok();
-        let secrets = "a/b/.env a/150/x/y/key.pem a/7/.aws/credentials a/8/venv/.env";
-        let installed = "a/8/venv/lib/test.pem\na/9/node_modules/x/test.key\na/b/cacert.pem\nconda/ssl/cert.pem";
+        let secrets = "a/b/.env a/150/x/y/key.pem a/7/.aws/credentials a/8/venv/.env target/debug/.env";
+        let installed = "a/8/venv/lib/test.pem\na/9/node_modules/x/test.key\na/b/cacert.pem\nconda/ssl/cert.pem\n\
+            go/pkg/mod/x/test.pem\ntarget/debug/build/out.pem";
+        world.write("build/target/CACHEDIR.TAG", "");
         for file in [secrets, installed, "a/8/venv/pyvenv.cfg conda/conda-meta/history"].join(" ").split_whitespace() {
             world.write(
                 format!("build/{file}"),
@@ -51,11 +53,22 @@ fn a_secret_made_in_an_ignored_folder_during_a_run_is_masked() {
 fn a_repository_in_an_ignored_folder_works_and_shows_no_login() {
     let world = World::new();
     let clone = |name, url| format!("git clone -q . build/{name}; git -C build/{name} remote set-url origin {url};");
+    let bare = "git clone -q --bare . build/bare; git -C build/bare remote set-url origin https://me:canary@ok.test";
+    world.host(bare).ok();
     world.host(&(clone("own", "https://me:canary@ok.test/a") + &clone("open", "https://ok.test/canary"))).ok();
+    world.host("mkdir -p build/open/.git/modules/a; cp -r build/bare build/open/.git/modules/a/b").ok();
     assert_eq!(
         world.guest(&format!("{FIND}; git -C build/own log --format=%s")).ok(),
         "./build/open/.git/config\nfirst\n"
     );
+}
+
+#[test]
+fn a_path_too_long_to_search_is_hidden_and_stops_no_run() {
+    let world = World::new();
+    let descend = "for _ in $(seq 30); do name=$(printf %0200d 1); mkdir $name; cd -P $name; done";
+    world.host(&format!("mkdir build; cd build; echo canary >plain; {descend}; echo canary >.env")).ok();
+    assert_eq!(world.guest(FIND).ok(), "./build/plain\n");
 }
 
 #[test]

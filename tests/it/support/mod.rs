@@ -162,7 +162,7 @@ impl World {
     pub fn dirs(&self) -> sandbox::state::Dirs {
         let [config, data, cache] =
             [".config", ".local/share", ".cache"].map(|base| self.home.join(base).join("sandbox"));
-        sandbox::state::Dirs { home: self.home.clone(), config, state: self.state(), data, cache }
+        sandbox::state::Dirs { home: self.home.clone(), config, state: self.state(), data, cache, job: None }
     }
 
     pub fn state(&self) -> PathBuf {

@@ -38,13 +38,7 @@ impl Workspace {
     /// Takes from the guest the files that were shown only because git tracked them. gVisor keeps each open,
     /// and would read the keys that the user puts there next.
     pub(super) fn withdraw_untracked(&mut self) -> Result<()> {
-        let (known, mut secrets) = (self.census.entries(), Vec::<RelPath>::new());
-        for (path, stamp) in known.iter().filter(|(path, _)| !self.survey.hidden.contains(*path)).collect::<Vec<_>>() {
-            if self.survey.is_secret(path, stamp.kind == Kind::Dir)? && self.survey.tree.stamp(path)?.is_some() {
-                secrets.push(path.clone());
-            }
-        }
-        for top in secrets {
+        for top in self.survey.untracked_secrets()? {
             let files = top.entries_in(self.census.entries()).filter(|(_, stamp)| stamp.kind != Kind::Dir);
             for path in Vec::from_iter(files.map(|(path, _)| path.clone())) {
                 if self.layer().version(&path)?.is_none_or(|own| !own.is_guests) {
