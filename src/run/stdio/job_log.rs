@@ -26,17 +26,27 @@ fn find_logs() -> Vec<Identity> {
     let lineage: Vec<Process> =
         std::iter::successors(Process::at("self"), |child| Process::at(&child.parent)).collect();
     // `sudo` and `env -i` drop the variable, so the name is looked for in every run.
-    let worker = lineage.iter().position(|process| process.name == WORKER);
-    let top_of_step = || {
-        std::env::var_os("GITHUB_ACTIONS")?;
-        lineage.iter().rposition(Process::is_marked)
-    };
-    let Some(step) = worker.map_or_else(top_of_step, |worker| worker.checked_sub(1)) else { return Vec::new() };
-    let runner = lineage.get(step + 1).filter(|runner| worker.is_some() || runner.id != "1");
-    // The runner is out of sight from a job's container. There the step's first process was given its pipes.
-    runner
-        .and_then(Process::open_files)
-        .unwrap_or_else(|| ["1", "2"].iter().filter_map(|fd| lineage[step].open_file(fd)).collect())
+    if let Some(worker) = lineage.iter().position(|process| process.name == WORKER) {
+        let step = worker.checked_sub(1).map(|step| &lineage[step]);
+        return lineage[worker].open_files().or(step.map(Process::streams)).unwrap_or_default();
+    }
+    if std::env::var_os("GITHUB_ACTIONS").is_none() {
+        return Vec::new();
+    }
+    // Another make of runner is the first ancestor without the mark.
+    let runner = lineage.iter().rposition(Process::is_marked).and_then(|step| lineage.get(step + 1));
+    let mut logs = runner.and_then(Process::open_files).unwrap_or_default();
+    // A process whose parent has ended has lost its lineage. And from a job's container the runner is out of sight:
+    // there each step's first process, which has no parent, was given its pipes.
+    let ids = fs::read_dir("/proc").into_iter().flatten().flatten();
+    for process in ids.filter_map(|id| Process::at(id.file_name().to_str()?)) {
+        if process.name == WORKER {
+            logs.extend(process.open_files().unwrap_or_default());
+        } else if process.parent == "0" && process.is_marked() {
+            logs.extend(process.streams());
+        }
+    }
+    logs
 }
 
 struct Process {
@@ -60,6 +70,10 @@ impl Process {
 
     fn open_file(&self, fd: &str) -> Option<Identity> {
         fs::metadata(format!("/proc/{}/fd/{fd}", self.id)).ok().map(|file| (file.dev(), file.ino()))
+    }
+
+    fn streams(&self) -> Vec<Identity> {
+        ["1", "2"].iter().filter_map(|fd| self.open_file(fd)).collect()
     }
 
     /// `None` if this process may not look.

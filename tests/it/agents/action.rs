@@ -93,6 +93,9 @@ fn a_plain_run_cannot_command_the_runner_and_pipes_and_files_get_the_exact_bytes
     let script = "sandbox run -- cat text; sandbox run -- cat text | cmp - text";
     let in_container = runner(&world, "unshare").args(["--pid", "--fork", "--mount-proc", "sh", "-ec", script]).done();
     assert_eq!(in_container.ok(), defused);
+    let orphan = "( (until test -e ../go; do sleep 0.02; done; exec sandbox run -- cat text) | cat >../late &)";
+    runner(&world, "bash").args(["-c", &format!("{orphan}; touch ../go")]).done().ok();
+    assert_eq!(world.read("../late"), text);
     assert_eq!(world.guest("cat text").ok(), text);
 }
 
