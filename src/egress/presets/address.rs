@@ -69,6 +69,9 @@ const SHORTEST_TOKEN: usize = 8;
 const LONGEST_WORD: usize = 15;
 /// The names of machines are less like words than those of repositories.
 const SHORTEST_TOKEN_IN_HOST: usize = 12;
+const LONGEST_NAME_IN_HOST: usize = 24;
+/// Of letters or of digits, in such a name.
+const MOST_RUNS: usize = 4;
 /// A project's number fits.
 const LONGEST_NUMBER: usize = 10;
 /// In a host name, so does a cloud account's.
@@ -88,10 +91,28 @@ pub fn has_variable_part(written: &str, expanded: &str) -> bool {
 pub fn has_plain_host(url: &Url) -> bool {
     let Some(Host::Domain(host)) = url.host() else { return true };
     let is_token = |name: &str| {
-        name.len() >= SHORTEST_TOKEN_IN_HOST && !is_made_of_words(name, LONGEST_NUMBER_IN_HOST)
-            || name.len() >= SHORTEST_TOKEN && is_credential(name)
+        let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
+        let is_labelled = name.split(['-', '_']).any(|word| ["token", "secret"].contains(&word));
+        is_uuid
+            || name.split(['-', '_']).any(is_random)
+            || name.len() >= SHORTEST_TOKEN && (is_labelled || is_own_credential(name))
     };
     !host.trim_end_matches('.').rsplit('.').skip(2).any(is_token)
+}
+
+/// People run words and numbers together in the names of machines: `use1nexusprd01`. A token has few vowels, or
+/// changes between letters and digits all the time.
+fn is_random(part: &str) -> bool {
+    let runs = part.as_bytes().chunk_by(|one, other| one.is_ascii_digit() == other.is_ascii_digit());
+    let letters = part.bytes().filter(u8::is_ascii_alphabetic).count();
+    let is_hex =
+        part.bytes().all(|byte| byte.is_ascii_hexdigit()) && (letters > 0 || part.len() > LONGEST_NUMBER_IN_HOST);
+    part.len() >= SHORTEST_TOKEN_IN_HOST
+        && (is_hex || vowels(part) * 5 < letters || runs.count() > MOST_RUNS || part.len() > LONGEST_NAME_IN_HOST)
+}
+
+fn vowels(text: &str) -> usize {
+    text.chars().filter(|c| "aeiouyAEIOUY".contains(*c)).count()
 }
 
 /// `has_login` says whether the user logs in to this registry by other means, so that its address need not.
@@ -133,18 +154,20 @@ fn is_common(name: &str) -> bool {
 
 /// Such a name is withheld wherever it stands.
 fn looks_like_token(folder: &str, name: &str) -> bool {
-    name.len() >= SHORTEST_TOKEN
-        && (LABELS.contains(&folder) || !is_made_of_words(name, LONGEST_NUMBER) || is_credential(name))
+    name.len() >= SHORTEST_TOKEN && (LABELS.contains(&folder) || !is_made_of_words(name) || is_credential(name))
 }
 
 fn is_credential(name: &str) -> bool {
     let lower = name.to_lowercase();
-    ["token", "secret"].iter().any(|word| lower.contains(word))
-        || own_credentials().iter().any(|(_, value)| value.eq_ignore_ascii_case(name.as_bytes()))
+    ["token", "secret"].iter().any(|word| lower.contains(word)) || is_own_credential(name)
 }
 
-fn is_made_of_words(name: &str, longest_number: usize) -> bool {
-    let is_number = |part: &str| part.len() <= longest_number && part.bytes().all(|byte| byte.is_ascii_digit());
+fn is_own_credential(name: &str) -> bool {
+    own_credentials().iter().any(|(_, value)| value.eq_ignore_ascii_case(name.as_bytes()))
+}
+
+fn is_made_of_words(name: &str) -> bool {
+    let is_number = |part: &str| part.len() <= LONGEST_NUMBER && part.bytes().all(|byte| byte.is_ascii_digit());
     name.split(['-', '_', '.', '@', '+', ' ']).all(|part| is_number(part) || is_word(part))
 }
 
@@ -156,9 +179,9 @@ fn is_word(part: &str) -> bool {
     let capitals = &humps[1..];
     let has_few_capitals = capitals.len() <= (letters.len() / 4).max(2) && !capitals.contains(&"");
     let is_spelled = has_few_capitals && humps.into_iter().all(is_lower);
-    let vowels = letters.chars().filter(|c| "aeiouyAEIOUY".contains(*c)).count();
     let is_short = part.len() <= 4 && part.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    is_short || is_spelled && part.len() - letters.len() <= 3 && (letters.len() < 8 || vowels * 5 >= letters.len())
+    is_short
+        || is_spelled && part.len() - letters.len() <= 3 && (letters.len() < 8 || vowels(letters) * 5 >= letters.len())
 }
 
 #[cfg(test)]
@@ -176,11 +199,23 @@ mod tests {
 
     #[test]
     fn a_token_in_the_host_name_is_withheld_and_the_names_of_machines_are_not() {
-        for name in ["xk3vpq9lmzt7rbwc", "6f1c2a9e-1234-4abc-9def-0123456789ab.npm", "a.my-token", "qzkxwvbnmtrp"] {
+        for name in [
+            "xk3vpq9lmzt7rbwc",
+            "123456789012345",
+            "a1e2i3o4u5a6",
+            "6f1c2a9e-1234-4abc-9def-0123456789ab.npm",
+            "a.my-token",
+            "qzkxwvbnmtrp",
+        ] {
             assert!(!is_shown_at(&format!("{name}.ok.test"), "", true), "{name}");
         }
         for name in
             ["nexus3prod", "artifactory01.k8s", "europe-west4-npm", "my_domain-111122223333.d.codeartifact.us-east-1"]
+        {
+            assert!(is_shown_at(&format!("{name}.ok.test"), "", false), "{name}");
+        }
+        for name in
+            ["nexusrepomanager", "use1nexusprd01.corp", "nexus.prod2useast1", "internationalbank", "secretescapes"]
         {
             assert!(is_shown_at(&format!("{name}.ok.test"), "", false), "{name}");
         }
