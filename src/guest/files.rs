@@ -52,7 +52,8 @@ impl Operation {
 pub fn main() -> Result<()> {
     let args: Vec<OsString> = std::env::args_os().skip(2).collect();
     let [verb, path, detail @ ..] = &args[..] else { bail!("no file operation was named") };
-    let (verb, path) = (verb.to_string_lossy(), &*from_home(path.as_ref()));
+    let home = std::env::var_os("HOME").unwrap_or("/".into());
+    let (verb, path) = (verb.to_string_lossy(), &*from_home(path.as_ref(), home.as_ref()));
     let (mut input, mut output) = (io::stdin().lock(), BufWriter::with_capacity(parcel::CHUNK, io::stdout().lock()));
     let done = match (&*verb, detail) {
         ("read", [line]) => text::read(path, line.to_string_lossy().parse()?, &mut output),
@@ -67,9 +68,8 @@ pub fn main() -> Result<()> {
 }
 
 /// No shell has seen the path, and a folder that is really named `~` is a trap for whoever removes it.
-fn from_home(path: &Path) -> PathBuf {
-    let home = std::env::var_os("HOME").map(PathBuf::from);
-    home.zip(path.strip_prefix("~").ok()).map_or_else(|| path.into(), |(home, rest)| home.join(rest))
+pub fn from_home(path: &Path, home: &Path) -> PathBuf {
+    path.strip_prefix("~").map_or_else(|_| path.into(), |rest| home.join(rest))
 }
 
 /// A pipe or a device could keep the caller waiting for ever.

@@ -11,6 +11,7 @@ use super::capture::Capture;
 use super::job::Job;
 use crate::checkout::Checkout;
 use crate::egress::{self, Secrets};
+use crate::guest::files::from_home;
 use crate::policy::Hit;
 use crate::policy::units::show_duration;
 use crate::run::{Ending, Grant, Invocation, Outcome, Plan, Session, Settled, Tenure};
@@ -69,7 +70,7 @@ impl Workshop {
 
     pub(super) fn start(self: std::sync::Arc<Self>, order: Order) -> Result<Job> {
         let Order { argv, cwd, timeout, input, output } = order;
-        let cwd = cwd.map_or_else(|| self.cwd().into(), |cwd| self.cwd().join(cwd));
+        let cwd = self.cwd().join(from_home(&cwd.unwrap_or_default(), &self.plan.view.home)).components().collect();
         let invocation = Invocation { argv, cwd, timeout, ..self.template.clone() };
         Job::start(self.attach()?, invocation, input, output, move |outcome| self.conclude(outcome))
     }

@@ -38,6 +38,8 @@ fn a_command_gives_its_status_and_both_streams_with_the_middle_of_a_flood_left_o
         {
             assert_eq!(client.run(plain)["exit_code"], status, "{plain}");
         }
+        let at_home = client.output("run", json!({ "command": "pwd", "cwd": "~" }));
+        assert_eq!(at_home, client.output("run", json!({ "command": "echo $HOME" })));
         let flood = client.output("run", json!({ "command": "seq 1000000" }));
         assert!(flood.starts_with("1\n2\n") && flood.ends_with("999999\n1000000\n"));
         assert!(flood.len() < 31_000 && flood.contains("6858896 bytes left out"));
