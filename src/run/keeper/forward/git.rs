@@ -1,7 +1,7 @@
 //! Keeping the guest's git folder in step with the host's.
 
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -10,7 +10,7 @@ use crate::draft::now;
 use crate::rootfs::git::{File, Objects, Repository, Step, staged};
 use crate::run::Notice;
 use crate::run::keeper::workspace::Workspace;
-use crate::tree::RelPath;
+use crate::tree::{RelPath, Stamp};
 use crate::wire::edit::{Change, Edit};
 
 const LARGEST_INDEX: u64 = 128 << 20;
@@ -40,9 +40,10 @@ impl Workspace {
         let before = read(self);
         self.restore_git(path)?;
         let lock = path.parent().unwrap_or_default().join("index.lock");
-        let holder = || Some(self.line.as_ref()?.merged.stamp(&lock).ok()??.ino);
-        let (first, end) = (holder(), Instant::now() + LOCK_PATIENCE);
-        while first.is_some() && holder() == first && Instant::now() < end {
+        let holder = || self.line.as_ref()?.merged.stamp(&lock).ok()?;
+        let first = holder();
+        let is_fresh = |lock: Stamp| lock.mtime.abs_diff(now()) < LOCK_PATIENCE.as_nanos() as u64;
+        while first.zip(holder()).is_some_and(|(first, now)| first.ino == now.ino && is_fresh(first)) {
             thread::sleep(Duration::from_millis(2));
         }
         let other = read(self).filter(|after| self.git.files.get(path).is_none_or(|given| given.content != *after));
