@@ -61,7 +61,6 @@ pub struct Journal {
     /// Host paths that were replaced although the guest never saw them.
     pub unseen: Vec<RelPath>,
     /// The changes that `apply` reported, which leaves out the folders that only come or go with their files.
-    #[serde(default)]
     pub listed: BTreeSet<RelPath>,
 }
 

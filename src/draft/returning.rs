@@ -69,7 +69,17 @@ impl Session {
             let path = &conflict.path;
             let is_later = self.tree.kind(path)?.is_some_and(|kind| kind != Kind::Dir) && !self.ledger.is_echo(path);
             if is_later && conflict.stamp.kind != Kind::Dir {
-                self.writable()?.rename(path, &Store::ours(&conflict.dir)?, &Conflict::version())?;
+                let kept = Store::ours(&conflict.dir)?;
+                // What was made of a merge holds the user's edit already.
+                if returned.kind(path)? == Some(Kind::File)
+                    && self.host.kind(path)? == Some(Kind::File)
+                    && kept.stamp(&Conflict::base())?.is_some()
+                    && !returned.same(path, &kept, &Conflict::version())?
+                {
+                    kept.remove(&Conflict::base())?;
+                    self.host.copy(path, &kept, &Conflict::base())?;
+                }
+                self.writable()?.rename(path, &kept, &Conflict::version())?;
             }
             returned.remove(path)?;
             for folder in path.lineage().rev().skip(1).filter(|folder| !journal.listed.contains(folder)) {

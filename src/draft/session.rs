@@ -27,6 +27,8 @@ pub struct Session {
     saved: Ledger,
     /// What has given way to the user's edits since the lock was taken.
     pub(super) outcome: Reconciled,
+    /// The ignored trees at, above or beneath these paths are searched whole for the user's changes.
+    pub(super) wanted: Vec<RelPath>,
     /// Where replaced folders go if someone is waiting: removing an old `node_modules` takes long.
     pub(super) bin: Option<Store>,
 }
@@ -53,6 +55,7 @@ impl Draft {
             saved: ledger.clone(),
             ledger,
             outcome: Reconciled::default(),
+            wanted: Vec::new(),
             bin: None,
         };
         let is_inherited = self.is_inherited()?;

@@ -43,10 +43,7 @@ impl Session {
         journal.unseen.extend(self.ledger.hidden.iter().cloned());
         let begun = staged.and_then(|()| journal.enter(Phase::Undoing, &dir));
         self.recover_release().and(begun)?;
-        // An earlier release did not record its list.
-        let paths = journal.steps.into_iter().map(|step| step.path);
-        let listed = if journal.listed.is_empty() { paths.collect() } else { journal.listed };
-        Ok(Undone::Restored(listed.into_iter().collect()))
+        Ok(Undone::Restored(journal.listed.into_iter().collect()))
     }
 
     /// The paths where taking a step back would destroy something of the user's.

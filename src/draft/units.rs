@@ -55,6 +55,11 @@ pub fn latest_change(host: &Store, top: &RelPath, mut budget: usize) -> Result<i
 }
 
 impl Session {
+    /// Ignored files within `paths` may be about to replace the user's, so no edit there may be missed.
+    pub fn want_ignored(&mut self, paths: &[RelPath]) {
+        self.wanted = paths.into();
+    }
+
     /// Whether `path` is only output: ignored by git, or part of a nested repository's own data.
     pub(super) fn is_output(&mut self, path: &RelPath, is_dir: bool) -> Result<bool> {
         Ok(path.names().any(is_git_name) || self.classifier.is_ignored(path, is_dir)?)
@@ -64,11 +69,10 @@ impl Session {
         if self.host.stamp(top)?.is_none_or(|stamp| stamp.ino != ino) {
             return Ok(true);
         }
-        if latest_change(&self.host, top, SCAN_BUDGET)? > since || self.covers_a_change(top, since)? {
-            return Ok(true);
-        }
-        // A tree that git has stopped ignoring holds the user's work, where no edit may be missed.
-        Ok(!self.is_output(top, true)? && latest_change(&self.host, top, usize::MAX)? > since)
+        let is_wanted = self.wanted.iter().any(|path| path.is_within(top) || top.is_within(path));
+        // A tree that git has stopped ignoring holds the user's work.
+        let budget = if is_wanted || !self.is_output(top, true)? { usize::MAX } else { SCAN_BUDGET };
+        Ok(latest_change(&self.host, top, budget)? > since || self.covers_a_change(top, since)?)
     }
 
     /// Whether the draft only adds names to this folder of the host's, so that neither hides any of the other.

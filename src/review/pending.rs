@@ -161,6 +161,8 @@ impl Pending {
     }
 
     pub(super) fn guarded_by(session: &mut Session, scope: &Scope, adapt: fn(Guard) -> Guard) -> Result<Self> {
+        let everywhere = [RelPath::root()];
+        session.want_ignored(if scope.ignored && scope.paths.is_empty() { &everywhere } else { &scope.paths });
         let dropped = session.bring_up_to_date()?.dropped_units;
         let picker = Picker::new(scope, session)?;
         let survey = session.survey(&|folder| picker.opens(folder))?;

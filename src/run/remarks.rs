@@ -45,7 +45,7 @@ impl fmt::Display for Notice {
             }
             Self::NotShown(path) => write!(
                 f,
-                "{path} could not be copied into the sandbox; free some disk space and save it again, or restart the sandbox"
+                "{path} could not be copied into the sandbox; save it again or restart the sandbox, once the disk has room"
             ),
             Self::Outdated(path) => {
                 write!(f, "this command sees an older {path}, which only a restart of the sandbox can renew")

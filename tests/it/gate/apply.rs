@@ -163,6 +163,17 @@ fn undo_keeps_what_the_sandbox_has_since_made_of_the_applied_changes() {
 }
 
 #[test]
+fn work_on_a_merged_file_merges_cleanly_again_after_an_undo() {
+    let world = World::new();
+    world.write("list", "1\n2\n3\n4\n");
+    world.guest("sed -i s/1/guest/ list").ok();
+    world.host("echo mine >> list; sandbox apply --merge").ok();
+    world.guest("echo later >> list").ok();
+    world.host("sandbox undo; sandbox apply --merge").ok();
+    assert_eq!(world.read("list"), "guest\n2\n3\n4\nmine\nlater\n");
+}
+
+#[test]
 fn undo_brings_back_the_conflict_that_apply_had_ended() {
     let world = World::new();
     world.guest("echo guest > README.md; echo guest >> src/lib.txt; echo new > new").ok();
@@ -264,7 +275,8 @@ fn a_draft_follows_its_checkout_to_a_new_name_and_not_into_a_copy_or_the_next_ci
     assert_eq!(in_job("2", "ls; echo guest > README.md").exits(0).says("set aside").stdout, "README.md\nsrc\n");
 
     let script = "cd ..; cp -a project copy; mkdir else; mv project else/where; sandbox -C copy status
-        cd else/where; sandbox apply; cat README.md";
+        git clone -q else/where project; sandbox -C else/where status >&2
+        mv else/where far; ln -s ../far else/where; cd else/where; sandbox apply; cat README.md";
     assert_eq!(world.host(script).ok(), "guest\n");
 }
 

@@ -1,7 +1,7 @@
 //! The draft never gives a wrong result: no stale build, hidden package or torn database.
 
 use super::Gate;
-use crate::support::World;
+use crate::support::{Finish, World};
 
 const BUILD: &str = "make -s; cat build/out";
 
@@ -110,6 +110,18 @@ fn a_cache_file_gives_way_to_a_newer_one_of_the_users() {
     assert_eq!(world.guest("cat ~/.cache/pip/index").ok(), "guest\n");
     world.host("echo new > ~/.cache/pip/index").ok();
     assert_eq!(world.guest("cat ~/.cache/pip/index").ok(), "new\n");
+}
+
+#[test]
+fn a_deep_edit_in_an_ignored_folder_is_never_applied_over() {
+    for (edit, expected) in [("true", "guest\n"), ("echo user >build/a/b/file", "user\n")] {
+        let world = World::new();
+        world.host("mkdir -p build/a/b; cd build; touch $(seq 1100); echo old >a/b/file").ok();
+        world.guest("rm -r build; mkdir -p build/a/b; echo guest >build/a/b/file").ok();
+        world.host(edit).ok();
+        world.sandbox(["apply", "--ignored"]).done();
+        assert_eq!(world.read("build/a/b/file"), expected);
+    }
 }
 
 #[test]
