@@ -214,7 +214,7 @@ impl Intake<'_> {
             if self.upper.kind(mask)? == Some(Kind::Whiteout) && self.session.tree.kind(mask)?.is_none() {
                 self.upper.remove(mask)?;
                 for folder in mask.lineage().rev().skip(1).take_while(|folder| folder.is_within(top)) {
-                    if self.session.host.is_dir(&folder)? && !stack::covers(self.upper, &folder)? {
+                    if !stack::covers(self.upper, &folder)? {
                         self.upper.remove_if_empty(&folder)?;
                     }
                 }

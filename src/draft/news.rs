@@ -57,7 +57,8 @@ impl Layer {
         let has_vanished = edit.is_some_and(|edit| edit.host.is_some())
             || self.run.delivered()?.map_or(Ok(None), |delivered| delivered.stamp(path))?.is_some();
         if has_vanished || stack::covers(&self.upper, path)? {
-            return Ok(Some(gone(true)));
+            let is_users = edit.is_some_and(|edit| matches!(edit.left, Left::Removal | Left::Mask));
+            return Ok(Some(Version { is_guests: !is_users, ..gone(true) }));
         }
         Ok(match self.generation.stamp(path)? {
             Some(Stamp { kind, mode, .. }) => {

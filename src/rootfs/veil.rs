@@ -49,7 +49,9 @@ impl Veil {
                 .try_for_each(|step| copy_entry(host, &self.tree, &step).map(drop))
         };
         for path in &survey.hidden {
+            // A folder that has gone since the survey may be back in a moment, with the secret.
             make_way(path)
+                .and_then(|()| self.tree.create_dirs(&path.parent().unwrap_or_default()))
                 .and_then(|()| self.tree.create_whiteout(path))
                 .with_context(|| format!("cannot hide {path}"))?;
         }

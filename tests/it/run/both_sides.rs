@@ -249,6 +249,18 @@ fn a_deep_folder_can_appear_where_the_guest_has_found_none() {
 }
 
 #[test]
+fn quick_switches_of_branch_are_no_change_of_the_guests() {
+    let world = World::new();
+    let files = "for n in $(seq 100); do echo $n | tee many/$n.pem >many/$n; done";
+    world.host(&format!("git branch bare; mkdir many; {files}; git add .; git commit -qm many")).ok();
+    let dev = Named::start(&world, &[]);
+    let expected = dev.exec(TREE).ok();
+    world.host("for n in 1 2 4 6 8; do git switch -q bare; sleep 0.0$n; git switch -q main; sleep 0.0$n; done").ok();
+    assert_eq!(dev.exec(TREE).ok(), expected);
+    assert_eq!(world.sandbox(["status"]).done().ok(), "");
+}
+
+#[test]
 fn a_touch_a_save_of_the_same_text_and_a_chmod_are_no_conflict() {
     let world = World::new();
     let dev = Named::start(&world, &[]);

@@ -45,8 +45,9 @@ fn a_secret_made_in_an_ignored_folder_during_a_run_is_masked() {
     let masks = format!("find {} -name .env -path '*/build/a/b/*' -type c", world.state().display());
     eventually("the mask is there", || !world.command("sh").args(["-c", &masks]).done().stdout.is_empty());
     assert_eq!(shell.ask(FIND), "./build/a/b/plain");
+    assert_eq!(world.host("cat build/a/b/.env; rm -r build/a").ok(), "canary\n");
     assert_eq!(shell.end(), 0);
-    assert_eq!((world.sandbox(["status"]).done().ok(), world.read("build/a/b/.env")), ("".into(), "canary\n".into()));
+    assert_eq!((world.sandbox(["status"]).done().ok(), world.guest("find build").ok()), ("".into(), "build\n".into()));
 }
 
 #[test]
