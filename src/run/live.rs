@@ -114,14 +114,14 @@ pub fn stop_spares(dirs: &Dirs, keep: usize) -> Vec<Session> {
 
 /// Brings the draft up to date with the named sandboxes of `checkout`, and with runs that are just ending.
 pub fn checkpoint(dirs: &Dirs, checkout: &Checkout) -> Result<()> {
-    tell_all(dirs, checkout, &Request::Checkpoint(checkout.root.clone()))
+    tell_all(dirs, checkout, &checkpoint_request(dirs, checkout))
 }
 
 /// Has the named sandboxes of `checkout` put their work in the draft, where a new run finds it.
 pub(super) fn collect_work(dirs: &Dirs, checkout: &Checkout) {
     for session in addresses(dirs).iter().filter(|to| to.name.starts_with(NAMED)).filter_map(reach) {
         // What keeps one from it is told by its own next command.
-        session.ask(&Request::Checkpoint(checkout.root.clone()), &[]).ok();
+        session.ask(&checkpoint_request(dirs, checkout), &[]).ok();
     }
 }
 
@@ -135,6 +135,10 @@ pub fn catch_up(dirs: &Dirs, checkout: &Checkout) {
 /// Has the sandboxes of `checkout` take the host's version of `paths`, after those left the draft.
 pub fn refresh(dirs: &Dirs, checkout: &Checkout, paths: &[RelPath]) -> Result<()> {
     tell_all(dirs, checkout, &Request::Refresh(checkout.root.clone(), paths.into()))
+}
+
+fn checkpoint_request(dirs: &Dirs, checkout: &Checkout) -> Request {
+    Request::Checkpoint { root: checkout.root.clone(), job: dirs.job.clone() }
 }
 
 fn tell_all(dirs: &Dirs, checkout: &Checkout, request: &Request) -> Result<()> {

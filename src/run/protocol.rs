@@ -52,8 +52,12 @@ pub enum Request {
     },
     Resize(WindowSize),
     Describe,
-    /// If the sandbox works in this checkout, bring the draft up to date with it.
-    Checkpoint(PathBuf),
+    /// If the sandbox works in this checkout, bring the draft up to date with it. One that another CI job
+    /// has left running ends, or the two jobs would take the draft from each other.
+    Checkpoint {
+        root: PathBuf,
+        job: Option<String>,
+    },
     /// If the sandbox works in this checkout, show it what has changed there by now.
     CatchUp(PathBuf),
     /// If the sandbox works in this checkout, show it the host's version of these paths.

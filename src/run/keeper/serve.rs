@@ -124,7 +124,7 @@ impl Server<'_, '_> {
     fn on_event(&mut self, event: Event) -> Result<Option<End>> {
         match event {
             Event::Joined(id, caller) => drop(self.callers.insert(id, caller)),
-            Event::Asked(id, request, _) if matches!(*request, Request::Stop) => {
+            Event::Asked(id, request, _) if self.is_ended_by(&request) => {
                 self.stoppers.push(id);
                 return Ok(Some(End::cut_short(Ending::Stopped)));
             }
@@ -152,9 +152,19 @@ impl Server<'_, '_> {
         Ok(None)
     }
 
+    fn is_in(&self, root: &Path) -> bool {
+        self.sandbox.plan.checkout().is_some_and(|checkout| checkout.root == root)
+    }
+
+    fn is_ended_by(&self, request: &Request) -> bool {
+        match (request, &self.sandbox.plan.dirs.job) {
+            (Request::Checkpoint { root, job: Some(job) }, Some(own)) => job != own && self.is_in(root),
+            _ => matches!(request, Request::Stop),
+        }
+    }
+
     fn answer(&mut self, id: CallerId, request: Request, fds: &[OwnedFd]) -> Result<Option<Reply>> {
         let is_named = self.tenure != Tenure::OneCommand;
-        let is_here = |root: &Path| self.sandbox.plan.checkout().is_some_and(|checkout| checkout.root == root);
         match request {
             Request::Run { invocation, streams } if is_named && !self.running.contains_key(&id) => {
                 if self.sandbox.with_workspace(Workspace::before_command)? == Some(true) {
@@ -174,23 +184,23 @@ impl Server<'_, '_> {
                 return Ok(Some(Reply::Described(describe(self.sandbox, Some(self.tenure.clone()), commands))));
             }
             // Under `--write apply` the changes must wait for the caller that applies them.
-            Request::Checkpoint(root)
-                if is_named && is_here(&root) && self.sandbox.plan.policy.write != WriteMode::Apply =>
+            Request::Checkpoint { root, .. }
+                if is_named && self.is_in(&root) && self.sandbox.plan.policy.write != WriteMode::Apply =>
             {
                 self.merge(Workspace::checkpoint)?;
                 return Ok(Some(Reply::Done));
             }
-            Request::CatchUp(root) if is_here(&root) => {
+            Request::CatchUp(root) if self.is_in(&root) => {
                 self.sandbox.with_workspace(Workspace::forward_pending)?;
                 self.announce(self.sandbox.take_notices()?);
                 return Ok(Some(Reply::Done));
             }
-            Request::Refresh(root, paths) if is_named && is_here(&root) => {
+            Request::Refresh(root, paths) if is_named && self.is_in(&root) => {
                 self.sandbox.with_workspace(|workspace| workspace.refresh(paths))?;
                 self.merge(Workspace::follow)?;
                 return Ok(Some(Reply::Done));
             }
-            Request::Checkpoint(_) | Request::CatchUp(_) | Request::Refresh(..) => return Ok(Some(Reply::Done)),
+            Request::Checkpoint { .. } | Request::CatchUp(_) | Request::Refresh(..) => return Ok(Some(Reply::Done)),
             Request::Run { .. } | Request::Launch { .. } | Request::Claim { .. } | Request::Stop => {
                 return Ok(Some(Reply::Stale(Vec::new())));
             }

@@ -281,6 +281,20 @@ fn a_draft_follows_its_checkout_to_a_new_name_and_not_into_a_copy_or_the_next_ci
 }
 
 #[test]
+fn a_sandbox_that_an_earlier_job_left_running_is_stopped() {
+    let world = World::new();
+    let in_job = |job: u8, script: &str| world.host(&format!("export CI_JOB_ID={job}; {script}"));
+    in_job(
+        1,
+        "sandbox start dev; sandbox exec dev -- touch first; sandbox run -- ls first; sandbox exec dev -- touch more",
+    )
+    .ok();
+    let seen = in_job(2, "sandbox run -- touch second; sandbox run -- ls; sandbox ps --json").exits(0).stdout;
+    assert_eq!(seen, "README.md\nsecond\nsrc\n[]\n");
+    in_job(2, "sandbox apply --overwrite more; test -e more").ok();
+}
+
+#[test]
 fn gc_keeps_the_draft_of_a_renamed_checkout_for_a_month() {
     let world = World::new();
     world.guest("echo a > a").ok();
