@@ -68,7 +68,11 @@ pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
 pub fn remove_tree(path: &Path) -> Result<()> {
     let (parent, name) = path.parent().zip(path.file_name()).context("a folder needs a name")?;
     let name = RelPath::new(name.as_encoded_bytes())?;
-    let removed = Tree::found(Tree::open(parent).and_then(|parent| parent.remove_all(&name)));
+    let remove = || Tree::found(Tree::open(parent).and_then(|parent| parent.remove_all(&name)));
+    // A keeper that is still removing a part of it may have moved a folder to where this has looked already.
+    let is_raced =
+        |removed: &io::Result<_>| removed.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty);
+    let removed = std::iter::repeat_with(remove).take(4).find(|removed| !is_raced(removed)).unwrap_or_else(remove);
     removed.map(drop).with_context(|| format!("cannot remove {}", path.display()))
 }
 
@@ -100,4 +104,24 @@ pub fn random_hex(bytes: usize) -> Result<String> {
     let mut buffer = vec![0; bytes];
     SystemRandom::new().fill(&mut buffer).ok().context("the kernel gave no random bytes")?;
     Ok(hex::encode(buffer))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tree_is_removed_whole_while_a_part_of_it_is_being_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        let (top, part) = (folder.path().join("top"), folder.path().join("top/layers/part"));
+        for _ in 0..20 {
+            (0..50).for_each(|n| fs::create_dir_all(part.join(format!("{n}/a/b"))).unwrap());
+            std::thread::scope(|scope| {
+                let other = scope.spawn(|| remove_tree(&part).ok());
+                while !other.is_finished() && fs::read_dir(&part).is_ok_and(|names| names.count() == 50) {}
+                remove_tree(&top).unwrap();
+                assert!(!top.exists());
+            });
+        }
+    }
 }

@@ -198,28 +198,38 @@ impl Tree {
         // Folders are hoisted to the top one before they are emptied, so no path grows long.
         let top = self.subtree(path)?;
         let (mut pending, mut files, mut listed) = (vec![RelPath::root()], Vec::new(), Vec::new());
+        // Another process may be removing the same tree, or a part of it.
         while let Some(folder) = pending.pop() {
-            for entry in top.list(&folder)? {
+            for entry in Self::found(top.list(&folder))?.unwrap_or_default() {
                 let child = folder.join(&entry.name);
-                if entry.kind != Kind::Dir {
-                    files.push(child);
-                    continue;
-                }
-                let hoisted = RelPath::root().join(format!(".removing-{}", top.unlock(&child)?));
-                match (!folder.is_root()).then(|| top.rename(&child, &top, &hoisted)) {
-                    None => pending.push(child),
-                    // An overlay moves no folder of a lower layer.
-                    Some(Err(error)) if error.kind() == io::ErrorKind::CrossesDevices => top.remove_all(&child)?,
-                    Some(moved) => pending.push(moved.map(|()| hoisted)?),
+                match entry.kind {
+                    Kind::Dir => pending.extend(Self::found(top.hoist(child))?.flatten()),
+                    _ => files.push(child),
                 }
             }
             listed.extend((!folder.is_root()).then_some(folder));
             if files.len() >= FILES_AT_ONCE || pending.is_empty() {
-                spread(&std::mem::take(&mut files), |file| top.unlink(file, UnlinkatFlags::NoRemoveDir))?;
-                spread(&std::mem::take(&mut listed), |folder| top.unlink(folder, UnlinkatFlags::RemoveDir))?;
+                for (paths, flags) in
+                    [(&mut files, UnlinkatFlags::NoRemoveDir), (&mut listed, UnlinkatFlags::RemoveDir)]
+                {
+                    spread(&std::mem::take(paths), |path| Self::found(top.unlink(path, flags)))?;
+                }
             }
         }
         self.unlink(path, UnlinkatFlags::RemoveDir)
+    }
+
+    /// Moves a folder that is being removed to the top, and returns its name there unless it has gone.
+    fn hoist(&self, folder: RelPath) -> io::Result<Option<RelPath>> {
+        let hoisted = RelPath::root().join(format!(".removing-{}", self.unlock(&folder)?));
+        if folder.names().count() == 1 {
+            return Ok(Some(folder));
+        }
+        match self.rename(&folder, self, &hoisted) {
+            // An overlay moves no folder of a lower layer.
+            Err(error) if error.kind() == io::ErrorKind::CrossesDevices => self.remove_all(&folder).map(|()| None),
+            moved => moved.map(|()| Some(hoisted)),
+        }
     }
 
     /// Gives a folder's owner full access to it, and returns its inode number.
