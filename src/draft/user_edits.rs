@@ -119,7 +119,8 @@ impl Layer {
             Some(host) if host.kind == Kind::Dir => Left::Folder,
             Some(host) => {
                 let shape = |stamp: &Stamp, mtime| (stamp.kind, stamp.mode & PERMISSIONS, mtime);
-                let copy = self.run.copy_at(path)?;
+                // The guest may have added to the copy before that got its time.
+                let copy = self.run.copy_at(path)?.filter(|copy| copy.stamp.size <= host.size);
                 copy.filter(|copy| shape(&copy.stamp, copy.stamp.mtime) == shape(&host, mtime))
                     .map_or(Left::Own, Left::Copy)
             }

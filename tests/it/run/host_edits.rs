@@ -83,7 +83,8 @@ fn the_guest_can_build_on_the_users_edit() {
     let mut shell = Live::shell(&world, &[]);
     shell.ask("cat README.md");
     world.write("README.md", "user\n");
-    eventually("the user's text", || shell.ask("cat README.md") == "user");
+    // The text of an edit in place shows through at once, but its size only when it has been passed on.
+    eventually("the user's edit", || shell.ask("stat -c %s README.md; cat README.md") == "5\nuser");
     shell.ask("echo guest >> README.md");
     assert_eq!(shell.end(), 0);
     world.sandbox(["apply"]).done().ok();
