@@ -1,6 +1,6 @@
 //! Putting back into the draft what an `undo` has taken out of the checkout. Each step can be repeated after a kill.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -16,16 +16,23 @@ use crate::tree::{Kind, RelPath, spread};
 
 const ENDED: &str = "ended";
 
-/// Copies of the conflicts with the user's edits that an `apply` is about to end.
+/// Copies of the conflicts that an `apply` is about to end: those with the user's edits, and those where
+/// the draft has later work, each with that work.
 pub struct Ended(PathBuf);
 
 impl Ended {
-    pub fn copy(conflicts: &[Conflict], session: &Session) -> Result<Self> {
+    pub fn copy(conflicts: &[Conflict], reworked: &HashSet<RelPath>, session: &Session) -> Result<Self> {
         let folder = session.draft.dir.join("scratch").join(ENDED);
         state::remove_tree(&folder)?;
         state::create_private_dir(&folder)?;
-        for conflict in conflicts.iter().filter(|conflict| conflict.cause == Cause::Edited) {
-            stack::link_tree(&Store::ours(&conflict.dir)?, &Store::create(&place_in(&folder, conflict))?)?;
+        for conflict in conflicts.iter().filter(|one| one.cause == Cause::Edited || reworked.contains(&one.path)) {
+            let (path, copy) = (&conflict.path, Store::create(&place_in(&folder, conflict))?);
+            stack::link_tree(&Store::ours(&conflict.dir)?, &copy)?;
+            match session.tree.stamp(path)? {
+                _ if !reworked.contains(path) => {}
+                Some(_) => stack::link_entry(&session.tree, path, &copy, &later())?,
+                None => copy.create_whiteout(&later())?,
+            }
         }
         Ok(Self(folder))
     }
@@ -40,6 +47,11 @@ impl Ended {
         }
         Ok(fs::rename(&self.0, record.join(ENDED))?)
     }
+}
+
+/// The name of the later work in the copy of a conflict.
+fn later() -> RelPath {
+    RelPath::root().join("later")
 }
 
 fn place_in(folder: &Path, conflict: &Conflict) -> PathBuf {
@@ -66,28 +78,42 @@ impl Session {
     /// As plain changes, these would replace the user's edits at the next `apply`.
     fn reopen_conflicts(&mut self, journal: &Journal, dir: &Path, returned: &Store) -> Result<()> {
         for conflict in Self::conflicts_in(&dir.join(ENDED))? {
-            let path = &conflict.path;
-            let is_later = self.tree.kind(path)?.is_some_and(|kind| kind != Kind::Dir) && !self.ledger.is_echo(path);
-            if is_later && conflict.stamp.kind != Kind::Dir {
-                let kept = Store::ours(&conflict.dir)?;
-                // What was made of a merge holds the user's edit already.
-                if returned.kind(path)? == Some(Kind::File)
-                    && self.host.kind(path)? == Some(Kind::File)
-                    && kept.stamp(&Conflict::base())?.is_some()
-                    && !returned.same(path, &kept, &Conflict::version())?
-                {
-                    kept.remove(&Conflict::base())?;
-                    self.host.copy(path, &kept, &Conflict::base())?;
-                }
-                self.writable()?.rename(path, &kept, &Conflict::version())?;
+            let (path, kept) = (&conflict.path, Store::ours(&conflict.dir)?);
+            if kept.stamp(&later())?.is_some() {
+                returned.create_parents(path, &self.host)?;
+                returned.remove(path)?;
+                stack::link_entry(&kept, &later(), returned, path)?;
+            } else {
+                self.withdraw(&conflict, journal, returned)?;
             }
-            returned.remove(path)?;
-            for folder in path.lineage().rev().skip(1).filter(|folder| !journal.listed.contains(folder)) {
-                if returned.is_dir(&folder)? {
-                    returned.remove_if_empty(&folder)?;
-                }
+            let place = place_in(&self.draft.dir.join("conflicts"), &conflict);
+            fs::rename(&conflict.dir, &place)?;
+            Store::ours(&place)?.remove(&later())?;
+        }
+        Ok(())
+    }
+
+    /// Takes out of `returned` what came of `conflict`. What runs have made of that since becomes its version.
+    fn withdraw(&mut self, conflict: &Conflict, journal: &Journal, returned: &Store) -> Result<()> {
+        let (path, kept) = (&conflict.path, Store::ours(&conflict.dir)?);
+        let is_later = self.tree.kind(path)?.is_some_and(|kind| kind != Kind::Dir) && !self.ledger.is_echo(path);
+        if is_later && conflict.stamp.kind != Kind::Dir {
+            // What was made of a merge holds the user's edit already.
+            if returned.kind(path)? == Some(Kind::File)
+                && self.host.kind(path)? == Some(Kind::File)
+                && kept.stamp(&Conflict::base())?.is_some()
+                && !returned.same(path, &kept, &Conflict::version())?
+            {
+                kept.remove(&Conflict::base())?;
+                self.host.copy(path, &kept, &Conflict::base())?;
             }
-            fs::rename(&conflict.dir, place_in(&self.draft.dir.join("conflicts"), &conflict))?;
+            self.writable()?.rename(path, &kept, &Conflict::version())?;
+        }
+        returned.remove(path)?;
+        for folder in path.lineage().rev().skip(1).filter(|folder| !journal.listed.contains(folder)) {
+            if returned.is_dir(&folder)? {
+                returned.remove_if_empty(&folder)?;
+            }
         }
         Ok(())
     }

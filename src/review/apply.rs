@@ -43,8 +43,8 @@ pub fn apply(draft: &Draft, options: &ApplyOptions) -> Result<Applied> {
     pending.require_each(&options.scope)?;
     let (mut marked, mut ended) = (Vec::new(), None);
     if options.conflicts != Resolution::Keep && !pending.conflicts.is_empty() {
-        ended = Some(Ended::copy(&pending.conflicts, &session)?);
-        marked = resolve(&mut session, &pending.conflicts, options.conflicts)?;
+        ended = Some(Ended::copy(&pending.conflicts, &pending.reworked, &session)?);
+        marked = resolve(&mut session, &pending, options.conflicts)?;
         pending = Pending::find(&mut session, &options.scope)?;
     }
     pending.waive(options.accept, options.conflicts == Resolution::Overwrite);

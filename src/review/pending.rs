@@ -84,10 +84,12 @@ pub struct Pending {
     /// In a survey's order, with the folders that the changes need.
     pub items: Vec<Item>,
     pub conflicts: Vec<Conflict>,
+    /// Those of their paths where the draft has later work.
+    pub reworked: HashSet<RelPath>,
     /// Ignored output that was not asked for.
     pub ignored: Vec<IgnoredTree>,
     pub git_folders: Vec<RelPath>,
-    /// Superseded versions. One counts among the conflicts only when it is named.
+    /// Superseded versions. One counts among the conflicts only when it is named, and the draft has nothing newer there.
     pub shelved: Vec<RelPath>,
     /// Those that have only just been set aside.
     pub dropped: Vec<RelPath>,
@@ -179,8 +181,11 @@ impl Pending {
         ignored.retain(|tree| tree.files > 0 && picker.names(&tree.path));
         git_folders.retain(|path| picker.names(path));
         conflicts.retain(|conflict| picker.names(&conflict.path));
-        let is_shelved = |conflict: &mut Conflict| {
-            conflict.cause == Cause::Superseded && (scope.exact || !picker.named.contains(&conflict.path))
+        let changed = RelPath::with_folders(
+            items.iter().map(|item| &item.change).filter(|change| !change.implied).map(|change| &change.path),
+        );
+        let is_shelved = |Conflict { path, cause, .. }: &mut Conflict| {
+            *cause == Cause::Superseded && (scope.exact || !picker.named.contains(path) || changed.contains(path))
         };
         let mut shelved: Vec<RelPath> = conflicts.extract_if(.., is_shelved).map(|conflict| conflict.path).collect();
         shelved.sort();
@@ -191,7 +196,9 @@ impl Pending {
                 item.hold = hold(&item.change, &guard, session)?;
             }
         }
-        Ok(Self { items, conflicts, ignored, git_folders, shelved, dropped })
+        let reworked =
+            conflicts.iter().map(|conflict| conflict.path.clone()).filter(|path| changed.contains(path)).collect();
+        Ok(Self { items, conflicts, reworked, ignored, git_folders, shelved, dropped })
     }
 
     /// A mistyped path must not pass for a success.

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use similar::TextMerge;
 
+use super::Pending;
 use super::patch::is_text;
 use crate::draft::{Cause, Conflict, LARGEST_BASE, PERMISSIONS, Reinstatement, Session, Store};
 use crate::tree::{Kind, RelPath, Stamp};
@@ -16,14 +17,18 @@ pub enum Resolution {
 }
 
 /// Puts each conflict that `how` can end back into the draft. Gives the files left with conflict markers.
-pub fn resolve(session: &mut Session, conflicts: &[Conflict], how: Resolution) -> Result<Vec<RelPath>> {
+pub fn resolve(session: &mut Session, pending: &Pending, how: Resolution) -> Result<Vec<RelPath>> {
     let (mut layer, mut marked) = (Reinstatement::begin(session)?, Vec::new());
-    for conflict in conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep) {
+    for conflict in pending.conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep) {
         if layer.overlaps(&conflict.path)? {
             layer.finish(session)?;
             layer = Reinstatement::begin(session)?;
         }
-        if how == Resolution::Overwrite {
+        if how == Resolution::Overwrite && conflict.cause == Cause::Edited && pending.reworked.contains(&conflict.path)
+        {
+            // The sandbox's version is the later one, which `diff` shows.
+            conflict.remove()?;
+        } else if how == Resolution::Overwrite {
             layer.add(session, conflict, None)?;
         } else if let Some(Merged { content, mode, has_markers }) = merge(session, conflict)?
             && layer.add(session, conflict, Some((&content, mode)))?

@@ -36,6 +36,48 @@ fn a_conflict_ends_with_markers_or_with_either_version() {
 }
 
 #[test]
+fn later_work_at_a_conflict_is_what_comes_out_and_an_undo_returns_both() {
+    for (how, result) in [("--merge", "ONE\ntwo\nmine\nlater\n"), ("--overwrite", "one\ntwo\nmine\nlater\n")] {
+        let world = World::new();
+        world.guest("sed -i s/one/ONE/ src/lib.txt").ok();
+        world.host("sed -i s/three/mine/ src/lib.txt").ok();
+        world.guest("echo later >> src/lib.txt").ok();
+        let waiting = || (world.status(), world.verb("diff").stdout, world.verb("diff --conflicts").stdout);
+        let before = waiting();
+        for _ in 0..2 {
+            world.verb(&format!("apply {how}")).ok();
+            assert_eq!((world.read("src/lib.txt"), world.status()), (result.into(), String::new()));
+            world.verb("undo").ok();
+            assert_eq!(waiting(), before);
+        }
+    }
+}
+
+#[test]
+fn an_undo_returns_the_later_runs_version_that_an_earlier_ones_has_replaced() {
+    let world = World::new();
+    let (first, second) = (world.running("echo first > README.md"), world.running("echo second > README.md"));
+    assert_eq!((first.end(), second.end()), (0, 0));
+    let script = "sandbox apply --overwrite; cat README.md; sandbox undo; sandbox run -- cat README.md";
+    assert_eq!(world.host(script).ok(), "first\nsecond\n");
+    assert!(world.verb("diff --conflicts").ok().contains("+first"));
+}
+
+#[test]
+fn output_that_was_set_aside_stays_so_while_the_draft_has_newer() {
+    for how in ["", "--overwrite"] {
+        let world = World::new();
+        world.host("mkdir build; echo 0 > build/out").ok();
+        world.guest("echo old > build/out").ok();
+        world.write("build/out", "1\n");
+        world.guest("echo new > build/out").says("set aside").ok();
+        let script =
+            format!("sandbox apply {how} build; cat build/out; sandbox apply --overwrite build; cat build/out");
+        assert_eq!(world.host(&script).ok(), "new\nold\n");
+    }
+}
+
+#[test]
 fn a_touched_file_or_an_equal_edit_is_no_conflict() {
     let world = World::new();
     world.guest("echo guest > README.md; echo same > src/lib.txt; echo same > new").ok();
