@@ -1,10 +1,11 @@
 //! What the search for secrets needs of one folder, remembered for as long as the folder is unchanged.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use bstr::ByteSlice;
 use nix::fcntl::AtFlags;
 use nix::sys::stat::fstatat;
 use nix::sys::statfs::fstatfs;
@@ -15,7 +16,7 @@ use crate::state;
 use crate::tree::{Kind, RelPath, Stamp, Tree};
 
 /// Raise it when a listing comes to mean something else.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// A second change within one tick of the file system's clock leaves the folder's time as it was.
 const LONGEST_TICK: Duration = Duration::from_secs(2);
@@ -25,8 +26,11 @@ const LONGEST_TICK: Duration = Duration::from_secs(2);
 const PUNCTUAL: [u32; 8] =
     [0xef53, 0x5846_5342, 0x9123_683e, 0x0102_1994, 0x794c_7630, 0xf2f5_2010, 0x2fc1_2fc1, 0xca45_1a4e];
 
-/// A name with one of these endings marks the top of a Python or conda environment, or of a Hex package.
-const MARKS: [&[u8]; 4] = [b"pyvenv.cfg", b".dist-info", b"conda-meta", b"hex_metadata.config"];
+/// These mark the top of a Python or conda environment, or of a Hex package.
+const MARKS: [&[u8]; 3] = [b"pyvenv.cfg", b"conda-meta", b"hex_metadata.config"];
+
+/// Of a Python package's list of its files.
+const LARGEST_RECORD: u64 = 16 << 20;
 
 /// Fewer names are listed again sooner than they are stored.
 const WORTH_STORING: u64 = 2000;
@@ -38,9 +42,9 @@ pub struct Listing {
     /// The other entries that some pattern names.
     #[prost(bytes = "vec", repeated, tag = "2")]
     pub matches: Vec<Vec<u8>>,
-    /// Whether its folders are a package manager's.
+    /// Whether all its folders are a package manager's.
     #[prost(bool, tag = "3")]
-    pub is_environment: bool,
+    is_environment: bool,
     #[prost(uint64, tag = "4")]
     pub names: u64,
     #[prost(uint64, tag = "5")]
@@ -56,6 +60,9 @@ pub struct Listing {
     /// Whether it could be a git folder.
     #[prost(bool, tag = "9")]
     pub has_head: bool,
+    /// The names that Python packages have installed here, sorted. `pip --target` puts them beside the user's own.
+    #[prost(bytes = "vec", repeated, tag = "10")]
+    packages: Vec<Vec<u8>>,
 }
 
 impl Listing {
@@ -75,7 +82,7 @@ impl Listing {
         let is_settled = is_old && PUNCTUAL.contains(&(fstatfs(&folder)?.filesystem_type().0 as u32));
         let mut listing = Self { ino, ctime, is_settled, ..Self::default() };
         folder.scan(&RelPath::root(), |name, kind| {
-            listing.is_environment |= MARKS.iter().any(|mark| name.ends_with(mark));
+            listing.is_environment |= MARKS.contains(&name);
             listing.is_cache |= name == b"CACHEDIR.TAG";
             listing.has_head |= name == b"HEAD";
             let is_named = |file: RelPath| patterns.suspects(&file, false) || patterns.hides(&file, false);
@@ -88,7 +95,17 @@ impl Listing {
             listing.names <= most
         })?;
         listing.is_settled &= listing.names <= most;
-        Ok(listing)
+        let mut packages = BTreeSet::new();
+        for name in listing.folders.iter().filter(|name| name.ends_with(b".dist-info")) {
+            let record = folder.read(&RelPath::root().join(name).join("RECORD"), LARGEST_RECORD).unwrap_or_default();
+            packages.extend(record.lines().filter_map(|line| Some(line.split_once_str("/")?.0.to_vec())));
+        }
+        Ok(Self { packages: packages.into_iter().collect(), ..listing })
+    }
+
+    /// Whether a package manager has installed its folder `name`.
+    pub fn has_installed(&self, name: &Vec<u8>) -> bool {
+        self.is_environment || self.packages.binary_search(name).is_ok()
     }
 
     /// Whether the folder's stamp alone shows that this still holds.

@@ -146,7 +146,9 @@ impl Survey {
         let mut level = vec![(top.clone(), usize::MAX)];
         while !level.is_empty() {
             for (folder, levels) in &mut level {
-                let is_installed = INSTALLED.iter().any(|end| folder.as_path().ends_with(end));
+                let is_installed = INSTALLED.iter().any(|end| folder.as_path().ends_with(end))
+                    // There it is part of a submodule's name.
+                    && !folder.names().any(|name| name == b".git");
                 *levels = if is_installed || self.shown_whole.contains(folder) { 0 } else { *levels };
             }
             level.retain(|(folder, levels)| *levels > 0 || self.patterns.may_hide_beneath(folder));
@@ -170,7 +172,7 @@ impl Survey {
                     if is_hidden || is_dir && path.as_bytes().len() > LONGEST_PATH {
                         found.push(path);
                     } else if is_dir {
-                        let is_tools = listing.is_environment || is_git_folder && name != b"modules";
+                        let is_tools = listing.has_installed(name) || is_git_folder && name != b"modules";
                         let levels = if listing.is_cache { levels.min(LEVELS_OF_CACHE) } else { levels };
                         next.push((path, if is_tools { 0 } else { levels.saturating_sub(1) }));
                     }

@@ -25,6 +25,14 @@ fn a_secret_is_hidden_anywhere_in_a_large_ignored_folder_but_not_in_installed_pa
 }
 
 #[test]
+fn a_python_package_is_shown_whole_and_the_users_folder_beside_it_is_searched() {
+    let world = World::new();
+    world.write("build/lib-1.0.dist-info/RECORD", "lib/test.key,,\r\nlib-1.0.dist-info/RECORD,,\r\n");
+    ["lib/test.key", "config/.env"].iter().for_each(|file| world.write(format!("build/{file}"), "canary"));
+    assert_eq!(world.guest(FIND).ok(), "./build/lib/test.key\n");
+}
+
+#[test]
 fn what_an_earlier_run_remembers_of_a_folder_shows_no_later_secret() {
     let world = World::new();
     world.host("mkdir -p build/a/b build/c; cd build/c; seq 2000 | xargs touch; echo canary > notes").ok();
@@ -57,7 +65,7 @@ fn a_repository_in_an_ignored_folder_works_and_shows_no_login() {
     let bare = "git clone -q --bare . build/bare; git -C build/bare remote set-url origin https://me:canary@ok.test";
     world.host(bare).ok();
     world.host(&(clone("own", "https://me:canary@ok.test/a") + &clone("open", "https://ok.test/canary"))).ok();
-    world.host("mkdir -p build/open/.git/modules/a; cp -r build/bare build/open/.git/modules/a/b").ok();
+    world.host("mkdir -p build/open/.git/modules/vendor; cp -r build/bare build/open/.git/modules/vendor/b").ok();
     assert_eq!(
         world.guest(&format!("{FIND}; git -C build/own log --format=%s")).ok(),
         "./build/open/.git/config\nfirst\n"
