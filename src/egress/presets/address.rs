@@ -72,6 +72,8 @@ const SHORTEST_TOKEN_IN_HOST: usize = 12;
 const LONGEST_NAME_IN_HOST: usize = 24;
 /// Of letters or of digits, in such a name.
 const MOST_RUNS: usize = 4;
+/// Between a letter and a digit, in all the dashed parts of such a name.
+const MOST_SWITCHES: usize = 7;
 /// A project's number fits.
 const LONGEST_NUMBER: usize = 10;
 /// In a host name, so does a cloud account's.
@@ -90,10 +92,14 @@ pub fn has_variable_part(written: &str, expanded: &str) -> bool {
 /// Whether no name beneath the registered domain looks like a token.
 pub fn has_plain_host(url: &Url) -> bool {
     let Some(Host::Domain(host)) = url.host() else { return true };
+    let is_switch = |one: u8, other: u8| one.is_ascii_digit() && other.is_ascii_alphabetic();
     let is_token = |name: &str| {
         let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
         let is_labelled = name.split(['-', '_']).any(|word| ["token", "secret"].contains(&word));
+        let switches =
+            name.as_bytes().windows(2).filter(|pair| is_switch(pair[0], pair[1]) || is_switch(pair[1], pair[0]));
         is_uuid
+            || switches.count() > MOST_SWITCHES
             || name.split(['-', '_']).any(is_random)
             || name.len() >= SHORTEST_TOKEN && (is_labelled || is_own_credential(name))
     };
@@ -206,6 +212,7 @@ mod tests {
             "6f1c2a9e-1234-4abc-9def-0123456789ab.npm",
             "a.my-token",
             "qzkxwvbnmtrp",
+            "x7k2p9qz-m4n8v1bw-t5r3y6uc",
         ] {
             assert!(!is_shown_at(&format!("{name}.ok.test"), "", true), "{name}");
         }
@@ -214,9 +221,14 @@ mod tests {
         {
             assert!(is_shown_at(&format!("{name}.ok.test"), "", false), "{name}");
         }
-        for name in
-            ["nexusrepomanager", "use1nexusprd01.corp", "nexus.prod2useast1", "internationalbank", "secretescapes"]
-        {
+        for name in [
+            "nexusrepomanager",
+            "use1nexusprd01.corp",
+            "nexus.prod2useast1",
+            "internationalbank",
+            "secretescapes",
+            "use1-k8s-nexus3-prd01",
+        ] {
             assert!(is_shown_at(&format!("{name}.ok.test"), "", false), "{name}");
         }
         let is_variable = |written| has_variable_part(written, "https://a.ok.test/npm");
