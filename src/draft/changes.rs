@@ -35,6 +35,8 @@ pub struct Changes {
     pub total: usize,
     /// How many ignored files were written or deleted.
     pub ignored: usize,
+    /// Whether git has stored something, as for a commit.
+    pub has_objects: bool,
     /// Paths where a version was set aside.
     pub conflicts: Vec<RelPath>,
     /// Ignored output that was set aside, because the host's changed meanwhile.

@@ -123,7 +123,9 @@ impl Session {
         };
         let mut survey = surveyor.over(&seen.iter().chain([host]).collect::<Vec<_>>())?;
         survey.changes.retain(|change| !change.new.is_some_and(|new| run.is_users(&change.path, &new)));
-        Changes::of(&survey, &self.draft)
+        let mut changes = Changes::of(&survey, &self.draft)?;
+        changes.has_objects = upper.is_dir(&RelPath::root().join(".git").join("objects"))?;
+        Ok(changes)
     }
 }
 

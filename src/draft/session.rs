@@ -12,7 +12,7 @@ use super::store::Store;
 use super::{Draft, Reconciled, children, claim, read_json, stack, write_json};
 use crate::checkout::Classifier;
 use crate::state;
-use crate::tree::{Kind, RelPath};
+use crate::tree::RelPath;
 
 pub struct Session {
     _lock: File,
@@ -129,9 +129,9 @@ impl Session {
 
     /// Shelves all that was written in an earlier checkout at this path, or an earlier job.
     fn start_afresh(&mut self) -> Result<()> {
-        for (path, kind) in self.tree.list(&RelPath::root())? {
+        for (path, _) in self.tree.list(&RelPath::root())? {
             let is_bare_git = path.as_bytes() == b".git" && !self.tree.is_dir(&path.join("objects"))?;
-            if kind != Kind::Whiteout && !is_bare_git && !self.ledger.is_echo(&path) {
+            if !is_bare_git && !self.ledger.is_echo(&path) {
                 self.shelve_drafted(&path)?;
             }
         }

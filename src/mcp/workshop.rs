@@ -93,7 +93,7 @@ impl Workshop {
         let mut notes = Vec::from_iter(self.explain(&outcome.ending));
         notes.extend(outcome.remarks());
         match outcome.settle(&self.plan.dirs, &self.checkout, self.apply_on_failure)? {
-            Settled::Left => {}
+            Settled::Left | Settled::OnlyCommits(_) => {}
             Settled::HeldForFailure => {
                 let files = count(outcome.changes.total, "file");
                 notes.push(format!("{files} changed, held for the user's review because the command failed"));

@@ -183,8 +183,10 @@ pub fn advance_branch(draft: &Draft) -> Result<Published> {
     let git = draft.checkout().git()?;
     let maker = Maker { git: &git, snapshot: &snapshot };
     let branch = git.branch()?.unwrap_or_default();
-    let is_hosts = |line: &Line| line.is_current && branch.strip_prefix("refs/heads/") == Some(&line.name);
-    let Some(line) = &guest.lines().into_iter().find(is_hosts) else { return Ok(Published::default()) };
+    let Some(line) = &guest.lines().into_iter().find(|line| line.is_current) else { return Ok(Published::default()) };
+    if branch.strip_prefix("refs/heads/") != Some(&line.name) {
+        return Ok(Published { guest_commits: line.commits.len(), ..Published::default() });
+    }
     guest.fetch(line)?;
     let head = git.resolve("HEAD")?;
     let held = maker.risks(&line.tip, head.as_deref(), &Guard::new(draft.checkout())?)?;

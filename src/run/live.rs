@@ -50,6 +50,10 @@ impl Address {
         Ok(Self::new(dirs, format!("{NAMED}{name}")))
     }
 
+    fn is_run_in(&self, checkout: &Checkout) -> bool {
+        self.name.starts_with(&format!("run-{}-", checkout.id()))
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -118,8 +122,10 @@ pub fn checkpoint(dirs: &Dirs, checkout: &Checkout) -> Result<()> {
 }
 
 /// Has the named sandboxes of `checkout` put their work in the draft, where a new run finds it.
+/// In a CI job its runs are asked too, so that those of an earlier job end.
 pub(super) fn collect_work(dirs: &Dirs, checkout: &Checkout) {
-    for session in addresses(dirs).iter().filter(|to| to.name.starts_with(NAMED)).filter_map(reach) {
+    let is_asked = |to: &&Address| to.name.starts_with(NAMED) || dirs.job.is_some() && to.is_run_in(checkout);
+    for session in addresses(dirs).iter().filter(is_asked).filter_map(reach) {
         // What keeps one from it is told by its own next command.
         session.ask(&checkpoint_request(dirs, checkout), &[]).ok();
     }
@@ -142,8 +148,7 @@ fn checkpoint_request(dirs: &Dirs, checkout: &Checkout) -> Request {
 }
 
 fn tell_all(dirs: &Dirs, checkout: &Checkout, request: &Request) -> Result<()> {
-    let run = format!("run-{}-", checkout.id());
-    let concerned = addresses(dirs).into_iter().filter(|to| to.name.starts_with(&run) || to.name.starts_with(NAMED));
+    let concerned = addresses(dirs).into_iter().filter(|to| to.is_run_in(checkout) || to.name.starts_with(NAMED));
     for session in concerned.filter_map(|address| reach(&address)) {
         session.keeper.send(request).ok();
         // A keeper that is ending hangs up once its changes are in the draft.

@@ -11,7 +11,7 @@ use crate::audit::Report;
 use crate::draft::Changes;
 use crate::egress::Secrets;
 use crate::error::Failure;
-use crate::policy::network::Refusal;
+use crate::policy::network::{Refusal, Rule};
 use crate::policy::{Hit, WriteMode};
 use crate::rootfs::Variables;
 use crate::sys::WindowSize;
@@ -164,6 +164,8 @@ pub struct Outcome {
     pub ended_others: bool,
     /// Each with how often it happened.
     pub refusals: Vec<(Refusal, u64)>,
+    /// The preset that a command may have lacked, if it failed after a refusal.
+    pub preset: Option<Rule>,
     /// For a command in a named sandbox, only under `--write apply`.
     pub changes: Changes,
     pub write: WriteMode,
@@ -177,6 +179,8 @@ pub struct Description {
     /// `None` for a spare.
     pub tenure: Option<Tenure>,
     pub checkout: Option<PathBuf>,
+    /// The CI job that started it.
+    pub job: Option<String>,
     pub started: jiff::Timestamp,
     /// The command lines that are running.
     pub commands: Vec<String>,

@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{Ending, Notice, Outcome};
 use crate::policy::WriteMode;
+use crate::policy::network::Rule;
 use crate::text::{GuestText, count};
 use crate::tree::RelPath;
 
@@ -37,7 +38,7 @@ impl fmt::Display for Notice {
             }
             Self::Dropped(paths) => write!(
                 f,
-                "{} changed on the host, which now shows; the sandbox's is set aside: sandbox apply --overwrite PATH",
+                "{} changed on the host, or is an earlier job's or checkout's; the sandbox's is set aside: sandbox apply --overwrite PATH",
                 some_of(paths)
             ),
             Self::Ghost(path) => {
@@ -85,6 +86,11 @@ impl Outcome {
     /// What is worth saying besides the ending and the notices already given.
     pub fn remarks(&self) -> Vec<String> {
         let (changes, mut lines) = (&self.changes, Vec::new());
+        let preset = self.preset.as_ref().map(Rule::flag);
+        lines.extend(
+            preset
+                .map(|flag| format!("if that is your package registry, {flag} lets the command read it, and no more")),
+        );
         if self.ended_others {
             lines.push("ended the processes that the command left running; `sandbox start` keeps them".into());
         }

@@ -87,8 +87,17 @@ impl Session {
         Ok(())
     }
 
-    /// A further session with a named sandbox.
+    /// A further session with a named sandbox, unless another CI job has started it.
     pub fn attach(dirs: &Dirs, name: &str) -> Result<Self> {
+        let session = Self::of_any_job(dirs, name)?;
+        if dirs.job.is_some() && session.describe()?.job.is_some_and(|job| Some(job) != dirs.job) {
+            let hint = format!("if that job is over, `sandbox stop {name}` and start your own");
+            bail!(hinted(format!("the sandbox named {name} belongs to another CI job"), hint));
+        }
+        Ok(session)
+    }
+
+    pub fn of_any_job(dirs: &Dirs, name: &str) -> Result<Self> {
         let missing = || {
             hinted(
                 format!("no sandbox named {name} is running"),

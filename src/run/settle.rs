@@ -1,5 +1,7 @@
 //! Doing with a command's changes what `--write` asks for.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 
 use super::{Outcome, live};
@@ -14,6 +16,8 @@ pub enum Settled {
     Left,
     /// They would have been applied, had the command succeeded.
     HeldForFailure,
+    /// No file has changed, but the draft has this many commits.
+    OnlyCommits(usize),
     LetOut(Box<LetOut>),
 }
 
@@ -27,6 +31,12 @@ pub struct LetOut {
 impl Outcome {
     pub fn settle(&self, dirs: &Dirs, checkout: &Checkout, apply_on_failure: bool) -> Result<Settled> {
         match self.write {
+            WriteMode::Review if self.changes.total == 0 && self.changes.has_objects => {
+                let lines = review::guest_commits(&Draft::open(dirs, checkout)?.lock()?.into_snapshot()?)?;
+                let commits: HashSet<_> =
+                    lines.iter().flat_map(|line| &line.commits).map(|commit| &commit.id).collect();
+                Ok(if commits.is_empty() { Settled::Left } else { Settled::OnlyCommits(commits.len()) })
+            }
             WriteMode::Review | WriteMode::Discard => Ok(Settled::Left),
             WriteMode::Apply if self.status != 0 && !apply_on_failure => {
                 Ok(if self.changes.total > 0 { Settled::HeldForFailure } else { Settled::Left })

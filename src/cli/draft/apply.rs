@@ -85,7 +85,8 @@ impl Args {
         if applied.ignored > 0 {
             say(format_args!("{} left in the draft: sandbox apply --ignored", count(applied.ignored, "ignored file")));
         }
-        if self.selection.paths.is_empty() && !review::guest_commits(&draft.lock()?.into_snapshot()?)?.is_empty() {
+        let is_about_all = self.selection.paths.is_empty() || applied.applied.is_empty();
+        if is_about_all && !review::guest_commits(&draft.lock()?.into_snapshot()?)?.is_empty() {
             say("the commits made in the sandbox are still in the draft: sandbox apply --branch NAME");
         }
         Ok(outcome(&applied))

@@ -10,7 +10,7 @@ use super::report::{json_path, say_dropped, say_held, say_unchanged};
 use super::{Place, Selection};
 use crate::cli::{Exit, print_json, say, use_colour};
 use crate::draft::Draft;
-use crate::review::{FileStat, PatchStyle, Patches, Pending};
+use crate::review::{FileStat, PatchStyle, Patches, Pending, guest_commits};
 use crate::text::count;
 use crate::tree::RelPath;
 
@@ -83,6 +83,9 @@ impl Args {
             say("only ignored files have changed: sandbox diff --ignored");
         } else if pending.conflicts.is_empty() {
             say_unchanged(&scope.paths, place);
+            if scope.paths.is_empty() && !guest_commits(&snapshot)?.is_empty() {
+                say("the draft has commits, which `sandbox status` lists");
+            }
         }
         say_dropped(&pending.dropped, place);
         if !self.conflicts {

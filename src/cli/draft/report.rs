@@ -61,7 +61,10 @@ pub fn say_held(held: &[Held], place: &Place) {
 
 /// What the user can do about the conflicts among `held`.
 pub fn advise_on_conflicts(held: &[Held]) {
-    if held.iter().any(|held| matches!(held.why, Hold::Conflict(cause) if cause != Cause::TooDeep)) {
+    if held
+        .iter()
+        .any(|held| matches!(held.why, Hold::Conflict(cause) if ![Cause::TooDeep, Cause::Superseded].contains(&cause)))
+    {
         say(
             "see the sandbox's side with `sandbox diff --conflicts`, and merge text three ways with `sandbox apply --merge`",
         );

@@ -31,7 +31,7 @@ impl Args {
         }
         let Some(name) = &self.name else { return Ok(Exit::OK) };
         self.report.around(context, |report| {
-            let session = Session::attach(&context.dirs, name)?;
+            let session = Session::of_any_job(&context.dirs, name)?;
             let checkout = Checkout::find(&session.describe()?.checkout.unwrap_or_default(), &context.dirs)?;
             // Being stopped is how such a sandbox is meant to end.
             let mut outcome = Outcome { status: 0, ending: Ending::Exited, ..session.stop()? };

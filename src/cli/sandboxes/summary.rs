@@ -34,8 +34,9 @@ impl Summary {
                 let files = count(outcome.changes.total, "file");
                 say(format!("{files} changed, held because the command failed: sandbox diff | apply | discard"));
             }
+            Settled::OnlyCommits(commits) if !self.quiet => say_held(commits),
             Settled::LetOut(out) => self.say_let_out(&out, outcome.write, context)?,
-            Settled::HeldForFailure | Settled::Left => {}
+            Settled::HeldForFailure | Settled::OnlyCommits(_) | Settled::Left => {}
         }
         Ok(Exit(outcome.status))
     }
@@ -51,12 +52,17 @@ impl Summary {
             report_applied(files, draft, context)?;
         }
         if !self.quiet && commits.guest_commits > 0 {
-            let made = count(commits.guest_commits, "commit");
-            say(match &commits.branch {
-                Some(branch) => format!("added {made} to {}", GuestText::new(branch)),
-                None => format!("{made} held: sandbox apply --branch NAME"),
-            });
+            match &commits.branch {
+                Some(branch) => {
+                    say(format!("added {} to {}", count(commits.guest_commits, "commit"), GuestText::new(branch)))
+                }
+                None => say_held(commits.guest_commits),
+            }
         }
         Ok(())
     }
+}
+
+fn say_held(commits: usize) {
+    say(format!("{} held: sandbox apply --branch NAME", count(commits, "commit")));
 }

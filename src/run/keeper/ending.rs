@@ -5,13 +5,14 @@ use std::sync::mpsc::Receiver;
 use anyhow::Result;
 use nix::sys::signal::Signal;
 
-use super::commands::{Refusals, Stage};
+use super::commands::{Refusals, Running, Stage};
 use super::events::{CallerId, Event};
 use super::serve::Server;
 use super::workspace::Workspace;
 use crate::draft::Changes;
 use crate::egress::Proxy;
 use crate::error::Failure;
+use crate::policy::network::{Preset, Rule};
 use crate::policy::{Hit, WriteMode};
 use crate::run::live::Address;
 use crate::run::protocol::CALLERS_EXIT;
@@ -58,7 +59,7 @@ impl Server<'_, '_> {
         } else {
             Ok(Changes::default())
         };
-        let outcome = changes.map(|changes| Box::new(self.outcome(end, &running.refusals, changes)));
+        let outcome = changes.map(|changes| Box::new(self.outcome(end, Some(&running), &running.refusals, changes)));
         self.tell(id, &outcome.map_or_else(|error| Reply::Failed(Failure::from(&error)), Reply::Finished));
         self.idle_since = std::time::Instant::now();
         None
@@ -101,7 +102,7 @@ impl Server<'_, '_> {
         let changes = self.merge(Workspace::finish);
         let changes = changes.inspect_err(|error| self.tell_all(&Reply::Failed(Failure::from(error))))?;
         self.announce(self.sandbox.take_notices()?);
-        let mut outcome = self.outcome(end, &self.refusals, changes);
+        let mut outcome = self.outcome(end, self.running.values().next(), &self.refusals, changes);
         outcome.report = self.oversight.close(outcome.status, &outcome.ending);
         // Whoever hears of the end may start a sandbox of the same name at once.
         address.map(Address::remove);
@@ -129,10 +130,14 @@ impl Server<'_, '_> {
         }
     }
 
-    fn outcome(&self, end: End, refusals: &Refusals, changes: Changes) -> Outcome {
+    fn outcome(&self, end: End, command: Option<&Running>, refusals: &Refusals, changes: Changes) -> Outcome {
         let (policy, refusals) = (&self.sandbox.plan.policy, refusals.list());
         let is_denied = policy.fail_on_deny && !refusals.is_empty() && end.status == 0;
         let (status, ending) = if is_denied { (1, Ending::Denied) } else { (end.status, end.ending) };
-        Outcome { status, ending, ended_others: end.ended_others, refusals, changes, write: policy.write, report: None }
+        let lacks_rule = end.status != 0 && refusals.iter().any(|(refusal, _)| refusal.flag.is_some());
+        let preset = command.filter(|_| lacks_rule).and_then(|command| Preset::for_command(&command.line));
+        let preset = preset.map(Rule::Preset).filter(|preset| !policy.network.allow.contains(preset));
+        let (ended_others, write) = (end.ended_others, policy.write);
+        Outcome { status, ending, ended_others, refusals, preset, changes, write, report: None }
     }
 }

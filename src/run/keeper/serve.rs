@@ -97,6 +97,7 @@ pub fn describe(sandbox: &Sandbox<'_>, tenure: Option<Tenure>, commands: Vec<Str
         version: VERSION,
         tenure,
         checkout,
+        job: sandbox.plan.dirs.job.clone(),
         started: sandbox.started,
         commands,
         own_argv,

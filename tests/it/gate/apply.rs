@@ -295,6 +295,24 @@ fn a_sandbox_that_an_earlier_job_left_running_is_stopped() {
 }
 
 #[test]
+fn an_earlier_jobs_sandbox_takes_no_command_and_its_run_and_changes_stay_out_of_the_way() {
+    let world = World::new();
+    let in_job = |job: u8, script: &str| world.host(&format!("export CI_JOB_ID={job}; {script}"));
+    let uses = ["sandbox exec dev -- true", "sandbox cp dev:README.md ../copy"];
+    in_job(1, &format!("sandbox start dev; {}", uses.join("; "))).ok();
+    uses.iter().for_each(|script| drop(in_job(2, script).exits(125).says("another CI job")));
+    in_job(2, "sandbox stop dev").ok();
+
+    let script = "touch src/first; rm README.md; echo ready; cat";
+    let left = crate::support::Live::start(world.sandbox(["run", "--", "sh", "-c", script]).env("CI_JOB_ID", "3"));
+    assert_eq!(left.line(), "ready");
+    in_job(4, "sandbox run -- touch src/second").ok();
+    assert_ne!(left.end(), 0);
+    assert_eq!(in_job(4, "sandbox apply src; ls README.md src/*").ok(), "README.md\nsrc/lib.txt\nsrc/second\n");
+    in_job(4, "sandbox apply --overwrite README.md; test ! -e README.md").ok();
+}
+
+#[test]
 fn gc_keeps_the_draft_of_a_renamed_checkout_for_a_month() {
     let world = World::new();
     world.guest("echo a > a").ok();

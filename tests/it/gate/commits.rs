@@ -64,3 +64,15 @@ fn commits_that_have_come_out_once_come_out_whole_again() {
         assert_eq!(world.host(&format!("git log --format=%s {branch}")).ok(), "two\none\nfirst\n");
     }
 }
+
+#[test]
+fn a_run_that_leaves_only_commits_says_so() {
+    let world = World::new();
+    world.write("README.md", "mine\n");
+    assert_eq!(world.guest("git add .").stderr, "");
+    world.guest("git commit -qm mine").exits(0).says("1 commit held");
+    world.verb("diff").exits(0).says("the draft has commits");
+    world
+        .guest_with(&["--write=apply"], "git switch -qc topic; git commit -qm more --allow-empty")
+        .says("2 commits held");
+}

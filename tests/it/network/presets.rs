@@ -131,7 +131,7 @@ fn cargo_fetches_from_the_users_mirror_and_then_builds_offline() {
     world.write("src/lib.rs", "");
 
     let run = |flags: &[&str], script: &str| super::with_cargo(world.networked(flags, script)).done();
-    run(&[], "cargo fetch").fails().says("refused ok.test");
+    run(&[], "cargo fetch").fails().says("refused ok.test").says("--allow @cargo");
     assert_eq!(run(&["--allow=@cargo"], &format!("cargo fetch; {SEARCH}")).ok(), "");
     assert!(run(&[], "cargo tree --offline").ok().contains("lib v1.0.0"));
 }
