@@ -92,6 +92,10 @@ impl<'a> Reinstatement<'a> {
     /// Adds the conflict's version, or else `merged` with that mode. Says whether there is a place for it.
     pub fn add(&mut self, session: &mut Session, conflict: &'a Conflict, merged: Option<(&[u8], u32)>) -> Result<bool> {
         let (path, kept) = (&conflict.path, Store::ours(&conflict.dir)?);
+        if conflict.is_deletion() && session.view(path)?.is_none() {
+            self.conflicts.push(conflict);
+            return Ok(true);
+        }
         for folder in path.parent().unwrap_or_default().lineage() {
             match session.view(&folder)? {
                 Some((_, stamp)) if stamp.kind != Kind::Dir => return Ok(false),

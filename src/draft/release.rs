@@ -42,7 +42,7 @@ impl Session {
         let mut journal = Journal { phase: Phase::Applying, beside, steps, unseen, listed };
         let staged = self
             .stage(changes, &mut journal, &dir)
-            .and_then(|staging| ended.map_or(Ok(()), |ended| ended.keep_in(&dir, changes, self)).map(|()| staging));
+            .and_then(|staging| ended.map_or(Ok(()), |ended| ended.keep_in(&dir, self)).map(|()| staging));
         let _uninterrupted = Uninterrupted::begin();
         let taken = staged.and_then(|staging| self.take_steps(&journal, &staging));
         match taken.and_then(|()| journal.enter(Phase::Applied, &dir)) {

@@ -10,7 +10,7 @@ use super::journal::{Action, Journal};
 use super::run_log::{Begun, RunLog};
 use super::stack::{self, Folding, Whiteouts};
 use super::store::Store;
-use super::{Cause, Change, Conflict, Session, now};
+use super::{Cause, Conflict, Session, now};
 use crate::state;
 use crate::tree::{Kind, RelPath, spread};
 
@@ -37,11 +37,10 @@ impl Ended {
         Ok(Self(folder))
     }
 
-    /// Moves those that have ended in one of `changes` to the `record` of the `apply`.
-    pub(super) fn keep_in(self, record: &Path, changes: &[&Change], session: &Session) -> Result<()> {
-        let changed = RelPath::with_folders(changes.iter().map(|change| &change.path));
+    /// Moves those that have ended to the `record` of the `apply`.
+    pub(super) fn keep_in(self, record: &Path, session: &Session) -> Result<()> {
         for copy in Session::conflicts_in(&self.0)? {
-            if !changed.contains(&copy.path) || place_in(&session.draft.dir.join("conflicts"), &copy).exists() {
+            if place_in(&session.draft.dir.join("conflicts"), &copy).exists() {
                 copy.remove()?;
             }
         }
@@ -52,6 +51,13 @@ impl Ended {
 /// The name of the later work in the copy of a conflict.
 fn later() -> RelPath {
     RelPath::root().join("later")
+}
+
+/// Whether nothing but folders lie above `path`.
+fn has_room(layer: &Store, path: &RelPath) -> Result<bool> {
+    let kinds =
+        path.parent().unwrap_or_default().lineage().map(|step| layer.kind(&step)).collect::<Result<Vec<_>>>()?;
+    Ok(kinds.into_iter().flatten().all(|kind| kind == Kind::Dir))
 }
 
 fn place_in(folder: &Path, conflict: &Conflict) -> PathBuf {
@@ -79,12 +85,12 @@ impl Session {
     fn reopen_conflicts(&mut self, journal: &Journal, dir: &Path, returned: &Store) -> Result<()> {
         for conflict in Self::conflicts_in(&dir.join(ENDED))? {
             let (path, kept) = (&conflict.path, Store::ours(&conflict.dir)?);
-            if kept.stamp(&later())?.is_some() {
+            if kept.stamp(&later())?.is_none() {
+                self.withdraw(&conflict, journal, returned)?;
+            } else if has_room(returned, path)? {
                 returned.create_parents(path, &self.host)?;
                 returned.remove(path)?;
                 stack::link_entry(&kept, &later(), returned, path)?;
-            } else {
-                self.withdraw(&conflict, journal, returned)?;
             }
             let place = place_in(&self.draft.dir.join("conflicts"), &conflict);
             fs::rename(&conflict.dir, &place)?;
@@ -108,6 +114,17 @@ impl Session {
                 self.host.copy(path, &kept, &Conflict::base())?;
             }
             self.writable()?.rename(path, &kept, &Conflict::version())?;
+        } else if self.tree.is_dir(path)? && !self.host.is_dir(path)? && conflict.stamp.kind == Kind::Dir {
+            // The ignored part of a folder never came out, and must not replace the user's file now.
+            let mut is_new = false;
+            stack::walk(&self.tree, path, &mut |inner, kind| {
+                let name =
+                    inner.names().skip(path.names().count()).fold(Conflict::version(), |name, step| name.join(step));
+                is_new |= kind != Kind::Dir && !self.ledger.is_echo(inner) && !self.tree.same(inner, &kept, &name)?;
+                Ok(true)
+            })?;
+            is_new.then(|| self.keep_as_conflict(path, Cause::Edited)).transpose()?;
+            self.take_out(path)?;
         }
         returned.remove(path)?;
         for folder in path.lineage().rev().skip(1).filter(|folder| !journal.listed.contains(folder)) {

@@ -19,7 +19,14 @@ pub enum Resolution {
 /// Puts each conflict that `how` can end back into the draft. Gives the files left with conflict markers.
 pub fn resolve(session: &mut Session, pending: &Pending, how: Resolution) -> Result<Vec<RelPath>> {
     let (mut layer, mut marked) = (Reinstatement::begin(session)?, Vec::new());
-    for conflict in pending.conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep) {
+    // Ignored output that was not asked for must not be lost beneath a file.
+    let unasked = RelPath::with_folders(pending.ignored.iter().map(|tree| &tree.path));
+    let would_bury = |Conflict { path, stamp, .. }: &Conflict| {
+        stamp.kind != Kind::Dir && unasked.contains(path) && !pending.reworked.contains(path)
+    };
+    for conflict in
+        pending.conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep && !would_bury(conflict))
+    {
         if layer.overlaps(&conflict.path)? {
             layer.finish(session)?;
             layer = Reinstatement::begin(session)?;

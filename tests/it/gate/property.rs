@@ -43,6 +43,10 @@ fn operation() -> impl Strategy<Value = String> {
     })
 }
 
+fn script(operations: &[String]) -> String {
+    operations.iter().map(|operation| format!("({operation}) 2>/dev/null || true\n")).collect()
+}
+
 fn cases() -> Config {
     let number = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let rng_seed = RngSeed::Fixed(number("PROPTEST_RNG_SEED", 1).into());
@@ -64,7 +68,7 @@ proptest! {
         let bare = world.home.join("bare");
         world.host(&format!("{START}; cp -a . ../bare")).ok();
         for (index, (operations, host_edit)) in runs.iter().enumerate() {
-            let script: String = operations.iter().map(|operation| format!("({operation}) 2>/dev/null || true\n")).collect();
+            let script = script(operations);
             let expected = world.host(&format!("cd ../bare\n{script}{LISTING}")).ok();
             prop_assert_eq!(world.guest(&format!("{script}{LISTING}")).ok(), expected);
             let edit = [format!("echo {index} > host/{index}"), "rm -f host/*".into(), format!("echo {index} >> README.md")];
@@ -85,5 +89,29 @@ proptest! {
         }
         prop_assert_eq!(world.listing(), before);
         prop_assert_eq!(world.guest(LISTING).ok(), after);
+    }
+
+    #[test]
+    fn an_undo_returns_the_draft_and_its_conflicts_as_they_were(
+        turns in vec((vec(operation(), 2..8), vec(operation(), 2..8)), 2..4),
+        how in select(&["--merge", "--overwrite", "--overwrite --ignored", "--merge a", "--overwrite a"][..]),
+    ) {
+        let world = World::ordinary();
+        world.host(&format!("{START}; git add .; git commit -qm files")).ok();
+        for (guests, users) in &turns {
+            world.guest(&script(guests)).ok();
+            world.host(&script(users)).ok();
+        }
+        let state = || {
+            let (seen, conflicts) = (world.guest(LISTING).ok(), world.verb("diff --conflicts").stdout);
+            [world.listing(), seen, world.verb("status --ignored").stdout, conflicts]
+        };
+        let before = state();
+        if world.verb(&format!("apply {how}")).stderr.contains("sandbox undo") {
+            world.verb("undo").ok();
+            for (after, before) in state().iter().zip(&before) {
+                prop_assert_eq!(after, before);
+            }
+        }
     }
 }
