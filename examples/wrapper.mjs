@@ -1,8 +1,9 @@
 // Runs a command in a sandbox and prints what it tried: node wrapper.mjs CMD...
+// It needs Node.js 26.
 
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, readFile, rm } from "node:fs/promises";
+import { mkdtempDisposable, readFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 
@@ -23,19 +24,15 @@ import { join } from "node:path";
  * @returns {Promise<Report>}
  */
 async function run(command, flags = []) {
-  const folder = await mkdtemp(join(tmpdir(), "sandbox-"));
-  try {
-    const path = join(folder, "report.json");
-    const args = ["run", "--quiet", `--report=${path}`, ...flags, "--", ...command];
-    await once(spawn("sandbox", args, { stdio: "inherit" }), "close");
-    /** @type {Report} */
-    const report = JSON.parse(await readFile(path, "utf8"));
-    if (report.version !== 1) throw new Error(`unknown report version ${report.version}`);
-    if (report.error || report.ended === "failure") throw new Error(report.error ?? "the sandbox failed");
-    return report;
-  } finally {
-    await rm(folder, { recursive: true });
-  }
+  await using folder = await mkdtempDisposable(join(tmpdir(), "sandbox-"));
+  const path = join(folder.path, "report.json");
+  const args = ["run", "--quiet", `--report=${path}`, ...flags, "--", ...command];
+  await once(spawn("sandbox", args, { stdio: "inherit" }), "close");
+  /** @type {Report} */
+  const report = JSON.parse(await readFile(path, "utf8"));
+  if (report.version !== 1) throw new Error(`unknown report version ${report.version}`);
+  if (report.error || report.ended === "failure") throw new Error(report.error ?? "the sandbox failed");
+  return report;
 }
 
 const result = await run(process.argv.slice(2), ["--timeout=10m"]);

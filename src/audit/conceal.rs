@@ -65,7 +65,7 @@ impl Concealer {
             let is_credential = is_login || OPTIONS.iter().any(|known| known.as_bytes() == option);
             let mut text = self.text(if is_credential { MASK } else { argument.as_ref() });
             if text.len() >= room {
-                let end = (0..=room).rev().find(|end| text.is_char_boundary(*end)).unwrap_or(0);
+                let end = text.floor_char_boundary(room);
                 let rest: usize = argv[index + 1..].iter().map(|argument| argument.as_ref().len()).sum();
                 let more = text.len() - end + rest;
                 text.truncate(end);

@@ -119,7 +119,7 @@ impl Trail {
         let book = &mut *lock(&self.book);
         // A variable that holds just a host's name, such as `DB_HOST`, must not make the record of that host useless.
         let is_named = event.allowed && event.rule.as_ref().is_some_and(|rule| rule.contains(&event.host));
-        let host = Some(&mut event.host).filter(|_| !is_named);
+        let host = (!is_named).then_some(&mut event.host);
         let path = if let NetAction::Request { path, .. } = &mut event.action { Some(path) } else { None };
         let refusal = event.refusal.iter_mut().flat_map(|refusal| {
             [Some(&mut refusal.what), refusal.why.as_mut(), refusal.flag.as_mut()].into_iter().flatten()

@@ -135,8 +135,8 @@ impl Git {
 fn overrides(listing: &[u8]) -> Vec<Setting> {
     let fields: Vec<&[u8]> = listing.split_str("\0").collect();
     let (mut users, mut locals, mut hooks) = (Vec::new(), Vec::new(), Vec::new());
-    for pair in fields.chunks_exact(2) {
-        let (key, value) = pair[1].split_once_str("\n").unwrap_or((pair[1], b"true"));
+    for &[scope, setting] in fields.as_chunks().0 {
+        let (key, value) = setting.split_once_str("\n").unwrap_or((setting, b"true"));
         // Since git 2.54 the config can define hooks, which `core.hooksPath` leaves on.
         let hook = key.strip_suffix(b".event").filter(|hook| hook.starts_with(b"hook."));
         hooks.extend(hook.map(|hook| [hook, b".enabled"].concat()));
@@ -144,7 +144,7 @@ fn overrides(listing: &[u8]) -> Vec<Setting> {
             key.starts_with_str(format!("{section}.")) && key.ends_with_str(format!(".{last}"))
         };
         match COMMANDS.iter().find(names) {
-            Some((_, _, unset)) if matches!(pair[0], b"local" | b"worktree") => locals.push((key, unset.as_bytes())),
+            Some((_, _, unset)) if matches!(scope, b"local" | b"worktree") => locals.push((key, unset.as_bytes())),
             Some(_) => users.push((key, value)),
             None => {}
         }

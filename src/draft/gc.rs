@@ -14,7 +14,7 @@ use crate::checkout::Checkout;
 use crate::state::{self, Dirs};
 
 /// How long work that nothing points to any more is kept.
-const GRACE: Duration = Duration::from_secs(30 * 24 * 3600);
+const GRACE: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Debug, Default, Serialize)]
 pub struct Collected {

@@ -176,8 +176,7 @@ impl RunLog {
             self.begun.hidden.remove(&edit.path);
         }
         if matches!(edit.left, Left::Removal | Left::Mask | Left::Renewed(_)) {
-            let gone: Vec<_> = edit.path.entries_in(&self.edits).map(|(gone, _)| gone.clone()).collect();
-            gone.iter().for_each(|path| drop(self.edits.remove(path)));
+            edit.path.take_from(&mut self.edits);
         }
         match edit.left {
             Left::Own | Left::Folder | Left::Litter => false,

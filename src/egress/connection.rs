@@ -19,7 +19,7 @@ use crate::policy::network::{Denial, Endpoint, Host, NetAction, NetEvent, Permit
 use crate::wire::net::join_streams;
 
 /// A connection that carries nothing for this long is closed before twice as long has passed.
-const IDLE: Duration = Duration::from_secs(3600);
+const IDLE: Duration = Duration::from_hours(1);
 /// For a greeting that is needed, and for a TLS handshake.
 const HANDSHAKE: Duration = Duration::from_secs(30);
 /// How long a client may take to show that it speaks first, where the server might instead.

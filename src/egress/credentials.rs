@@ -121,7 +121,7 @@ fn is_about_account(path: &RequestPath) -> bool {
     let decoded = percent_decode_str(path.as_str()).decode_utf8_lossy().to_lowercase();
     let names = decoded.split('/').filter_map(|segment| segment.split(';').next());
     let names: Vec<_> = names.filter(|name| !name.is_empty()).collect();
-    names.windows(4).any(|names| matches!(names, ["-", "npm", "v1", "tokens" | "user"]))
+    names.array_windows().any(|names| matches!(names, ["-", "npm", "v1", "tokens" | "user"]))
 }
 
 fn may_hold_secret(name: &HeaderName) -> bool {

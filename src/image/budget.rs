@@ -46,7 +46,7 @@ impl Allowance {
     }
 
     pub fn spend(&self, amount: u64) -> io::Result<()> {
-        let spent = self.left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(amount));
+        let spent = self.left.try_update(Relaxed, Relaxed, |left| left.checked_sub(amount));
         spent.map(drop).map_err(|_| io::Error::other(self.refusal))
     }
 }

@@ -20,7 +20,7 @@ use crate::state::{self, Dirs};
 
 const VERSION: u32 = 1;
 /// A record's modification time says when it was last used, to within this.
-const USE_RESOLUTION: Duration = Duration::from_secs(3600);
+const USE_RESOLUTION: Duration = Duration::from_hours(1);
 
 pub(super) struct Store {
     pub root: PathBuf,

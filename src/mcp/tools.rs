@@ -20,7 +20,7 @@ use super::shell_argv;
 use super::workshop::{Order, Workshop, lock};
 use crate::guest::files::{Edit, Operation, PAGE};
 
-const USUAL_TIMEOUT: Duration = Duration::from_secs(600);
+const USUAL_TIMEOUT: Duration = Duration::from_mins(10);
 /// Long enough for a command to fail at its start.
 const FIRST_LOOK: Duration = Duration::from_millis(500);
 /// From a signal to the next, stronger step.

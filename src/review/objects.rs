@@ -38,11 +38,11 @@ pub struct Maker<'a> {
 /// From git's `--raw -z` form: each path with its new mode and id.
 pub fn raw_changes(listing: &[u8]) -> Vec<(RelPath, String, String)> {
     let fields: Vec<&[u8]> = listing.split_str("\0").collect();
-    let change = |pair: &[&[u8]]| {
-        let words: Vec<&str> = pair[0].to_str().ok()?.split_whitespace().collect();
-        Some((RelPath::new(pair[1]).ok()?, words.get(1)?.to_string(), words.get(3)?.to_string()))
+    let change = |&[status, path]: &[&[u8]; 2]| {
+        let words: Vec<&str> = status.to_str().ok()?.split_whitespace().collect();
+        Some((RelPath::new(path).ok()?, words.get(1)?.to_string(), words.get(3)?.to_string()))
     };
-    fields.chunks_exact(2).filter_map(change).collect()
+    fields.as_chunks().0.iter().filter_map(change).collect()
 }
 
 impl Maker<'_> {

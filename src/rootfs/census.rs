@@ -22,8 +22,7 @@ impl Census {
 
     pub fn entries(&mut self) -> &mut BTreeMap<RelPath, Stamp> {
         for (top, found) in self.walks.drain(..) {
-            let gone: Vec<_> = top.entries_in(&self.entries).map(|(path, _)| path.clone()).collect();
-            gone.iter().for_each(|path| _ = self.entries.remove(path));
+            top.take_from(&mut self.entries);
             self.entries.extend(found);
         }
         &mut self.entries

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fmt;
+use std::ops::Bound::{Excluded, Included, Unbounded};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -96,6 +97,13 @@ impl RelPath {
     pub fn entries_in<'a, V>(&self, map: &'a BTreeMap<Self, V>) -> impl Iterator<Item = (&'a Self, &'a V)> {
         let later = map.range(self..).take_while(|(path, _)| path.as_bytes().starts_with(self.as_bytes()));
         later.filter(|(path, _)| path.is_within(self))
+    }
+
+    /// Takes those entries out of `map`.
+    pub fn take_from<V>(&self, map: &mut BTreeMap<Self, V>) -> Vec<(Self, V)> {
+        // `0` is the byte after `/`.
+        let end = if self.is_root() { Unbounded } else { Excluded(Self([self.as_bytes(), b"0"].concat().into())) };
+        map.extract_if((Included(self.clone()), end), |path, _| path.is_within(self)).collect()
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -74,7 +74,7 @@ fn retry<T>(mut act: impl FnMut() -> Result<T>, mut wait: impl FnMut(Duration)) 
         match act() {
             Err(error) if is_rate_limit(&error) => {
                 let asked = error.downcast_ref::<RetryAfter>().map(|pause| pause.0.clamp(SHORTEST_WAIT, LONGEST_WAIT));
-                wait(asked.unwrap_or(Duration::from_secs(60 * minutes)));
+                wait(asked.unwrap_or(Duration::from_mins(minutes)));
             }
             result => return result,
         }

@@ -20,7 +20,7 @@ use crate::state::{self, Dirs};
 use crate::text::count;
 
 /// For an agent that ends without saying so.
-const IDLE: Duration = Duration::from_secs(30 * 60);
+const IDLE: Duration = Duration::from_mins(30);
 
 // The folder is remembered in the guest, so the host's shell never goes where the guest says.
 // Neither piece has a newline, which would shift the line numbers in the command's errors.

@@ -88,7 +88,7 @@ fn examine(context: &Context) -> Vec<Check> {
     let runsc = match Runsc::find(dirs, checkout.as_deref()).and_then(|found| found.with_context(missing)) {
         Ok(runsc) => {
             checks.push(Check::optional("runsc", age(&runsc)));
-            Some(runsc).filter(|_| all_pass(&checks))
+            all_pass(&checks).then_some(runsc)
         }
         Err(error) => {
             checks.push(Check::required("runsc", Err::<String, _>(error)));

@@ -15,7 +15,7 @@ use crate::run::{Session, live};
 use crate::text::{GuestText, count};
 use crate::{audit, batch, image, limits, runsc};
 
-const IMAGES_KEPT_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+const IMAGES_KEPT_FOR: Duration = Duration::from_hours(30 * 24);
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -97,7 +97,7 @@ pub fn has_plain_host(url: &Url) -> bool {
         let is_uuid = name.split('-').map(str::len).eq([8, 4, 4, 4, 12]);
         let is_labelled = name.split(['-', '_']).any(|word| ["token", "secret"].contains(&word));
         let switches =
-            name.as_bytes().windows(2).filter(|pair| is_switch(pair[0], pair[1]) || is_switch(pair[1], pair[0]));
+            name.as_bytes().array_windows().filter(|&&[one, next]| is_switch(one, next) || is_switch(next, one));
         is_uuid
             || switches.count() > MOST_SWITCHES
             || name.split(['-', '_']).any(is_random)
@@ -125,12 +125,12 @@ fn vowels(text: &str) -> usize {
 pub fn has_plain_path(url: &Url, has_login: impl FnOnce() -> bool) -> bool {
     let path = percent_decode_str(url.path()).decode_utf8_lossy();
     let names: Vec<&str> = path.split('/').collect();
-    let is_token = |pair: &[&str]| looks_like_token(pair[0], pair[1]);
+    let is_token = |&[folder, name]: &[&str; 2]| looks_like_token(folder, name);
     let has_query = url.query().is_some_and(|query| !query.is_empty());
     // SSH and a cloud's storage let nobody in for knowing a path.
     let is_explained =
         || !url.scheme().contains("http") || is_known(&names) || fits_service(url, &names) && has_login();
-    !has_query && !names.windows(2).any(is_token) && is_explained()
+    !has_query && !names.array_windows().any(is_token) && is_explained()
 }
 
 /// Whether the path has no name beyond those that the service at this host lets its users choose.

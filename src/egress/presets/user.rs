@@ -97,7 +97,7 @@ impl User<'_> {
         let words: Vec<&str> = text.split_whitespace().map(|word| word.trim_matches('"')).collect();
         let is_for_host = |entry: &&[&str]| entry.first().copied() == registry.url.host_str();
         let entry = words.split(|word| matches!(*word, "machine" | "default")).find(is_for_host).unwrap_or_default();
-        let field = |name| entry.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1]);
+        let field = |name| entry.array_windows().find_map(|&[key, value]| (key == name).then_some(value));
         if let (None, Some(password)) = (&registry.login, field("password")) {
             let login = format!("{}:{password}", field("login").unwrap_or_default());
             registry.login = Some(Secret::from(basic(login.as_bytes())));

@@ -17,7 +17,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::policy::network::Host;
 use crate::state::random_hex;
 
-const DAY: Duration = Duration::from_secs(24 * 3600);
+const DAY: Duration = Duration::from_hours(24);
 const MOST_REMEMBERED: usize = 256;
 
 pub struct Authority {

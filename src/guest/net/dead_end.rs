@@ -75,8 +75,8 @@ fn describe(packet: &[u8], header_length: usize, protocol: u8, to: IpAddr) -> Op
 
 /// The sum covers `unsent` too.
 fn with_checksum(unsent: &[u8], mut bytes: Vec<u8>, at: usize) -> Vec<u8> {
-    let pairs = unsent.chunks_exact(2).chain(bytes.chunks_exact(2));
-    let sum: u32 = pairs.map(|pair| u32::from(u16::from_be_bytes([pair[0], pair[1]]))).sum();
+    let pairs = unsent.as_chunks().0.iter().chain(bytes.as_chunks().0);
+    let sum: u32 = pairs.map(|pair| u32::from(u16::from_be_bytes(*pair))).sum();
     let folded = (sum & 0xffff) + (sum >> 16);
     bytes[at..at + 2].copy_from_slice(&(!(folded + (folded >> 16)) as u16).to_be_bytes());
     bytes

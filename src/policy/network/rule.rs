@@ -147,7 +147,7 @@ pub struct Target {
 impl Target {
     /// The usual rule for all traffic to `endpoint`.
     pub fn whole(endpoint: &Endpoint) -> Self {
-        let port = Some(endpoint.port).filter(|_| !endpoint.has_web_port() || endpoint.host.is_localhost());
+        let port = (!endpoint.has_web_port() || endpoint.host.is_localhost()).then_some(endpoint.port);
         Self { method: None, host: HostPattern::Exactly(endpoint.host.clone()), port, path: None }
     }
 

@@ -56,11 +56,11 @@ impl Settings {
         let fields: Vec<_> = listing.split_str("\0").map(|field| field.to_str_lossy()).collect();
         let origins = dirs::home_dir().map(|home| home.join(".gitconfig")).into_iter().collect();
         let mut settings = Self { passed: Vec::new(), uses_lfs: false, excludes: None, origins };
-        for entry in fields.chunks_exact(3) {
-            let (key, value) = entry[2].split_once('\n').unwrap_or((&entry[2], "true"));
-            settings.origins.extend(entry[1].strip_prefix("file:").map(PathBuf::from));
+        for [scope, origin, setting] in fields.as_chunks().0 {
+            let (key, value) = setting.split_once('\n').unwrap_or((setting, "true"));
+            settings.origins.extend(origin.strip_prefix("file:").map(PathBuf::from));
             if key == "core.excludesfile" {
-                settings.excludes = Some((value.into(), !matches!(&*entry[0], "local" | "worktree")));
+                settings.excludes = Some((value.into(), !matches!(&**scope, "local" | "worktree")));
             }
             settings.uses_lfs |= key == "filter.lfs.process";
             settings.passed.extend(pass(key, value));

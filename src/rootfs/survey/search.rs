@@ -65,8 +65,7 @@ impl Search {
     /// Before the trees within `top` are searched again.
     pub fn begin(&mut self, top: &RelPath) {
         self.tripped.retain(|path| !path.is_within(top));
-        let within: Vec<_> = top.entries_in(&self.trees).map(|(path, _)| path.clone()).collect();
-        for tree in within.iter().filter_map(|path| self.trees.remove(path)) {
+        for (_, tree) in top.take_from(&mut self.trees) {
             self.earlier.get_or_insert_default().extend(tree.folders);
         }
     }

@@ -20,7 +20,7 @@ use crate::wire::Channel;
 use crate::wire::control::{self, CommandId, FromInit, Stream, Streams, ToInit};
 
 /// A boot takes a tenth of a second, or a few seconds on a machine that is far overloaded.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 const GATE: &str = "gate";
 const PID_FILE: &str = "sentry.pid";
 const LARGEST_MESSAGE: usize = 4096;

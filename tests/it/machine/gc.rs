@@ -14,7 +14,7 @@ fn old_runs_and_the_draft_of_a_checkout_that_is_gone_are_removed_and_no_other() 
         world.host("touch -d '40 days ago' ~/.local/state/sandbox/drafts/*/generations/*").ok();
         let runs = world.sandbox(["log", "--list", "--json"]).done().json();
         let trail = File::open(runs[0]["path"].as_str().unwrap()).unwrap();
-        trail.set_modified(SystemTime::now() - Duration::from_secs(40 * 24 * 3600)).unwrap();
+        trail.set_modified(SystemTime::now() - Duration::from_hours(40 * 24)).unwrap();
 
         let foreseen = || world.sandbox(["gc", "--dry-run"]).done().ok();
         eventually("both runs are over", || {

@@ -64,7 +64,7 @@ fn receiver(delay: Duration) -> (u16, Receiver<String>) {
 }
 
 fn next(told: &Receiver<String>) -> String {
-    told.recv_timeout(Duration::from_secs(60)).unwrap()
+    told.recv_timeout(Duration::from_mins(1)).unwrap()
 }
 
 #[test]

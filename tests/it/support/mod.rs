@@ -268,7 +268,7 @@ impl Live {
 
     #[track_caller]
     pub fn line(&self) -> String {
-        self.lines.recv_timeout(Duration::from_secs(60)).expect("no line of output")
+        self.lines.recv_timeout(Duration::from_mins(1)).expect("no line of output")
     }
 
     /// Has the shell run `script`, and gives what that printed on both streams, without the last newline.
