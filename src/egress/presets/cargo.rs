@@ -91,14 +91,14 @@ fn entries(settings: &Table, section: &str, keys: &[&str]) -> Table {
     entries
 }
 
-/// Cargo prints its index only when it fails to reach it, which a proxy that cannot exist sees to.
+/// Cargo names its index only in the log of its requests. A proxy that cannot exist keeps it from sending one.
 fn default_index(study: &Study) -> Result<Registry> {
     let mut cargo = study.user.tool(&["cargo"])?;
     cargo.args(["search", "x", "--config", "http.proxy='none://none'", "--config", "net.retry=0"]);
-    cargo.args(["--config", "net.offline=false", "--color", "never"]);
+    cargo.args(["--config", "net.offline=false", "--color", "never"]).env("CARGO_LOG", "network=debug");
     // A home of its own has no cached answer, and leaves the user's as it is.
     cargo.env("CARGO_HOME", study.user.dirs.cache.join("presets/cargo-home"));
-    let url = study.user.ask(cargo, "failed to download from", &[])?;
+    let url = study.user.ask(cargo, "fetch", &[])?;
     Registry::parse(url.trim_end_matches("config.json"))
 }
 
