@@ -35,6 +35,8 @@ pub struct Applied {
     pub ignored: usize,
     /// Ignored output that was set aside, because the host's changed.
     pub dropped: Vec<RelPath>,
+    /// Where `--overwrite` took the draft's changes, and left an older version set aside.
+    pub passed_over: Vec<RelPath>,
 }
 
 pub fn apply(draft: &Draft, options: &ApplyOptions) -> Result<Applied> {
@@ -63,7 +65,10 @@ pub fn apply(draft: &Draft, options: &ApplyOptions) -> Result<Applied> {
             *why = Hold::Homeless(former);
         }
     }
-    Ok(Applied { applied, held, marked, ignored, dropped: pending.dropped })
+    let is_asked_for =
+        |path: &RelPath| options.conflicts == Resolution::Overwrite && options.scope.paths.contains(path);
+    let passed_over = pending.shelved.into_iter().filter(is_asked_for).collect();
+    Ok(Applied { applied, held, marked, ignored, dropped: pending.dropped, passed_over })
 }
 
 /// The file or link that stands where `path` needs a folder.

@@ -91,6 +91,10 @@ pub fn say_applied(applied: &Applied, place: &Place) {
     if !applied.applied.is_empty() {
         say(format_args!("applied {}; `sandbox undo` takes that back", count(applied.applied.len(), "change")));
     }
+    if !applied.passed_over.is_empty() {
+        let paths = place.show_some(&applied.passed_over);
+        say(format_args!("an older version of {paths} is still set aside; the same command again brings that out"));
+    }
     for path in &applied.marked {
         say(format_args!("{} has conflict markers; edit it to finish the merge", place.show(path)));
     }

@@ -106,7 +106,9 @@ fn the_guests_part_of_an_ignored_folder_gives_way_as_it_does_between_runs() {
     );
     drop(dev);
     assert_eq!(world.guest("cat node_modules/later build/*").ok(), "later\nhost\nown\n");
-    world.sandbox(["apply", "--overwrite", "node_modules"]).done().ok();
+    let overwrite = || world.sandbox(["apply", "--overwrite", "node_modules"]).done().exits(0);
+    overwrite().says("still set aside");
+    overwrite();
     assert_eq!(world.read("node_modules/right/index"), "old\nguest\n");
 }
 
