@@ -35,7 +35,7 @@ fn node_tests(count: usize) -> String {
         for (let n = 0; n < 20; n++) it('serves ' + n, () => request(app).get('/' + n).expect({ n: String(n) }));"#;
     format!(
         "{}; mkdir test; for n in $(seq {count}); do echo \"{test}\" > test/$n.js; done",
-        npm_project("express@5 mocha@11 supertest@6")
+        npm_project("express@5 mocha@12 supertest@7")
     )
 }
 
@@ -77,7 +77,7 @@ pub fn all() -> Vec<Workload> {
         burst: 1,
     };
     let install = "npm ci --offline --ignore-scripts --no-audit --logs-max=0";
-    let many = "express@5 mocha@11 eslint@8 supertest@6";
+    let many = "express@5 mocha@12 eslint@10 supertest@7";
     let python = "/usr/bin/python3 -m unittest -q";
     let (cargo, make) = ("rm -rf target; cargo test --offline -q --lib", "rm -rf out; mkdir out; make -s -j2");
     let read = "grep -rc needle files > /dev/null || true";
