@@ -172,6 +172,8 @@ impl<'a> Assembly<'a> {
                 // A copy is cheaper than a mount, which runsc would then clone twice.
                 let Ok(mut file) = File::open(&source.path) else { return Ok(()) };
                 self.make_folder(&inner.parent().unwrap_or_default())?;
+                // Beneath a folder that the draft keeps, an earlier run's copy is there.
+                self.root.remove_all(&inner)?;
                 let mode = std::os::unix::fs::MetadataExt::mode(&file.metadata()?);
                 io::copy(&mut file, &mut self.root.create_file(&inner, mode & 0o555)?)?;
             }

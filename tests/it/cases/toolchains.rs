@@ -32,6 +32,12 @@ fn python_from_an_environment_on_path_finds_its_packages() {
 }
 
 #[test]
+fn an_environment_in_the_users_cache_serves_run_after_run() {
+    let install = "python3 -m venv --without-pip ~/.cache/env; PATH=~/.cache/env/bin:$PATH; sandbox run -- true";
+    runs_the_same(&World::new(), install, "python3 -c 'import sys; print(sys.prefix)'");
+}
+
+#[test]
 fn go_from_a_tarball_finds_its_standard_library() {
     runs_the_same(&World::new(), "unpack $(go env GOROOT) ~/sdk/go", "go list -f '{{.Dir}}' errors");
 }
