@@ -23,7 +23,7 @@ pub fn serve(mut host: &UnixStream) -> io::Result<()> {
         closed.as_ref().map(|closed| fs::set_permissions(folder, Permissions::from_mode(closed.mode() | 0o700)));
         let repeated = match edit.change {
             _ if mode.is_some() => repeat(&edit, &mut content),
-            Change::Remove | Change::CheckIdle => Ok(()),
+            Change::Remove | Change::Unmake | Change::CheckIdle => Ok(()),
             _ => fs::create_dir_all(folder).and_then(|()| repeat(&edit, &mut content)),
         };
         if repeated.is_err() {
@@ -76,6 +76,7 @@ fn repeat(edit: &Edit, content: &mut impl Iterator<Item = io::Result<Vec<u8>>>) 
             fs::create_dir_all(path)?;
             fs::set_permissions(path, Permissions::from_mode(*mode))
         }
+        Change::Unmake => forget_listing(&scratch).and_then(|()| fs::remove_dir_all(path)),
         Change::Remove if before.is_some_and(|old| old.is_dir()) => {
             // `remove_dir_all` takes the error that a ghost of the overlay gives for success.
             fs::remove_dir(path).or_else(|_| fs::remove_dir_all(path))?;

@@ -39,6 +39,8 @@ pub enum Change {
         mode: u32,
     },
     Remove,
+    /// Takes away a new folder of the host's that shows through already, so that watchers hear of its making.
+    Unmake,
     Rename {
         to: OsString,
     },

@@ -48,6 +48,22 @@ fn a_save_by_rename_fires_a_watcher_in_the_guest() {
 }
 
 #[test]
+fn a_watcher_in_the_guest_hears_that_a_folder_was_made() {
+    let world = World::new();
+    let watch = "import ctypes, os
+libc = ctypes.CDLL(None)
+events, IN_CREATE = libc.inotify_init(), 0x100
+libc.inotify_add_watch(events, b'src', IN_CREATE)
+print(*os.listdir('src'))
+while b'new' not in os.read(events, 4096): pass
+print('made')";
+    let watcher = Live::start(&mut world.sandbox(["run", "--", "python3", "-uc", watch]));
+    assert_eq!(watcher.line(), "lib.txt");
+    world.write("src/new/file", "text");
+    assert_eq!(watcher.line(), "made");
+}
+
+#[test]
 fn a_secret_made_during_a_run_is_not_shown_and_not_deleted() {
     as_each_user(|world| {
         let mut shell = Live::shell(world, &[]);

@@ -198,6 +198,10 @@ impl Workspace {
         if own != Some(Kind::Dir) {
             self.layer().begin_edit(path)?;
         }
+        // An ignored folder is not forwarded, and must go on showing through.
+        if own.is_none() && is_new && is_folder(host) && path.entries_in(&self.survey.ignored).next().is_none() {
+            self.send(path, Change::Unmake, None::<File>, 0)?;
+        }
         if self.place(path, change, content, mtime)? {
             return self.layer().note_shown(path, host, mtime);
         }
