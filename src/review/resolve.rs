@@ -24,9 +24,11 @@ pub fn resolve(session: &mut Session, pending: &Pending, how: Resolution) -> Res
     let would_bury = |Conflict { path, stamp, .. }: &Conflict| {
         stamp.kind != Kind::Dir && unasked.contains(path) && !pending.reworked.contains(path)
     };
-    for conflict in
-        pending.conflicts.iter().filter(|conflict| conflict.cause != Cause::TooDeep && !would_bury(conflict))
-    {
+    let mut conflicts =
+        Vec::from_iter(pending.conflicts.iter().filter(|one| one.cause != Cause::TooDeep && !would_bury(one)));
+    // A folder must be back before what is in it has a place.
+    conflicts.sort_by_key(|conflict| conflict.path.names().count());
+    for conflict in conflicts {
         if layer.overlaps(&conflict.path)? {
             layer.finish(session)?;
             layer = Reinstatement::begin(session)?;

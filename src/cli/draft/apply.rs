@@ -71,6 +71,7 @@ impl Args {
                 "applied": applied.applied.iter().map(change).collect::<Vec<_>>(),
                 "held": json_held(&applied.held),
                 "conflict_markers": json_paths(&applied.marked),
+                "still_set_aside": json_paths(&applied.passed_over),
                 "ignored_files_left": applied.ignored,
             }))?;
             return Ok(outcome(&applied));

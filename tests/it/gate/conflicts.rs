@@ -36,6 +36,13 @@ fn a_conflict_ends_with_markers_or_with_either_version() {
 }
 
 #[test]
+fn a_folder_that_the_user_has_replaced_comes_back_whole_in_one_step() {
+    let world = World::new();
+    world.guest("echo edited > src/lib.txt; echo added > src/new").ok();
+    assert_eq!(world.host("rm -r src; touch src; sandbox apply --overwrite src; cat src/*").ok(), "edited\nadded\n");
+}
+
+#[test]
 fn later_work_at_a_conflict_is_what_comes_out_and_an_undo_returns_both() {
     for (how, result) in [("--merge", "ONE\ntwo\nmine\nlater\n"), ("--overwrite", "one\ntwo\nmine\nlater\n")] {
         let world = World::new();
