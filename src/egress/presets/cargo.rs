@@ -5,27 +5,29 @@ use toml::{Table, Value};
 use url::Url;
 
 use super::registry::{Registry, is_http};
-use super::user::{variable, variables};
-use super::{Study, git};
+use super::user::{in_variable, is_listed, variable, variables};
+use super::{Study, cargo_config, git};
 use crate::egress::secrets::Secret;
 
 /// Cargo wants a token before it asks a registry that needs one. The proxy sends the real one instead.
 const STAND_IN: &str = "held-by-sandbox";
 
+/// Settings that hold no secret, and that change which versions are chosen.
+const COPIED: &str = "registry.default registry.global-min-publish-age registry.min-publish-age \
+    resolver.incompatible-publish-age resolver.incompatible-rust-versions";
+
 pub fn learn(study: &mut Study) -> Result<()> {
     let (user, home) = (study.user, study.user.path("CARGO_HOME", ".cargo"));
-    let read = |name: &str| {
-        let old = user.read_toml(&home.join(name))?;
-        if old.is_empty() { user.read_toml(&home.join(name).with_extension("toml")) } else { Ok(old) }
-    };
-    let settings = read("config")?;
+    let settings = cargo_config::read(user, &home, "config")?;
     let mut sources = entries(&settings, "source", &["replace-with", "registry", "directory", "local-registry"]);
-    let mut registries = entries(&settings, "registries", &["index", "protocol"]);
+    let mut registries = entries(&settings, "registries", &["index", "protocol", "min-publish-age"]);
     for (name, index) in variables("CARGO_REGISTRIES_") {
         let Some(name) = name.strip_suffix("_INDEX") else { continue };
         let known = registries.keys().find(|known| in_variable(known) == name).cloned();
-        let entry = Table::from_iter([("index".into(), index.into())]);
-        registries.insert(known.unwrap_or_else(|| name.to_lowercase().replace('_', "-")), entry.into());
+        let name = known.unwrap_or_else(|| name.to_lowercase().replace('_', "-"));
+        if let Value::Table(entry) = registries.entry(name).or_insert(Table::new().into()) {
+            entry.insert("index".into(), index.into());
+        }
     }
 
     let mut has_token = false;
@@ -41,7 +43,10 @@ pub fn learn(study: &mut Study) -> Result<()> {
         let in_file = |file: &Table, key| file.get("registries")?.get(name)?.get(key).cloned();
         let token_variable = format!("CARGO_REGISTRIES_{}_TOKEN", in_variable(name));
         let token = || {
-            let stored = || Ok(in_file(&read("credentials")?, "token").or_else(|| in_file(&settings, "token")));
+            let stored = || {
+                Ok(in_file(&cargo_config::read(user, &home, "credentials")?, "token")
+                    .or_else(|| in_file(&settings, "token")))
+            };
             let token = variable(&token_variable).map_or_else(stored, |token| anyhow::Ok(Some(token.into())))?;
             anyhow::Ok(token.and_then(|token| token.as_str().map(str::to_owned)))
         };
@@ -65,19 +70,25 @@ pub fn learn(study: &mut Study) -> Result<()> {
         }
     }
 
-    let providers = has_token.then(|| ("global-credential-providers".into(), vec!["cargo:token"].into()));
-    let tables = [("source", sources), ("registries", registries), ("registry", providers.into_iter().collect())];
+    let [mut registry, resolver] = ["registry", "resolver"].map(|section| copied(&settings, section));
+    registry.extend(has_token.then(|| ("global-credential-providers".into(), vec!["cargo:token"].into())));
+    let tables = [("source", sources), ("registries", registries), ("registry", registry), ("resolver", resolver)];
     let copy: Table = tables
         .into_iter()
         .filter(|(_, table)| !table.is_empty())
         .map(|(key, table)| (key.into(), table.into()))
         .collect();
     study.give_file(home.join("config.toml"), copy.to_string());
+    let ages = variables("CARGO_REGISTRIES_").into_iter().filter(|(name, _)| name.ends_with("_MIN_PUBLISH_AGE"));
+    study.pass_variables(ages.map(|(name, _)| format!("CARGO_REGISTRIES_{name}")));
+    study.pass_variables(COPIED.split(' ').map(|key| format!("CARGO_{}", in_variable(key))));
     Ok(())
 }
 
-fn in_variable(name: &str) -> String {
-    name.to_uppercase().replace('-', "_")
+fn copied(settings: &Table, section: &str) -> Table {
+    let mut table = settings.get(section).and_then(Value::as_table).cloned().unwrap_or_default();
+    table.retain(|key, _| is_listed(COPIED, &format!("{section}.{key}")));
+    table
 }
 
 /// The tables under `section` that have any of `keys`, with those keys alone.
@@ -94,7 +105,8 @@ fn entries(settings: &Table, section: &str, keys: &[&str]) -> Table {
 /// Cargo names its index only in the log of its requests. A proxy that cannot exist keeps it from sending one.
 fn default_index(study: &Study) -> Result<Registry> {
     let mut cargo = study.user.tool(&["cargo"])?;
-    cargo.args(["search", "x", "--config", "http.proxy='none://none'", "--config", "net.retry=0"]);
+    cargo.args(["search", "x", "--registry", "crates-io"]);
+    cargo.args(["--config", "http.proxy='none://none'", "--config", "net.retry=0"]);
     cargo.args(["--config", "net.offline=false", "--color", "never"]).env("CARGO_LOG", "network=debug");
     // A home of its own has no cached answer, and leaves the user's as it is.
     cargo.env("CARGO_HOME", study.user.dirs.cache.join("presets/cargo-home"));

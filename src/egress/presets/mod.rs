@@ -4,17 +4,24 @@
 //! they name no registry, the tool itself is asked for its default, and the answer is cached.
 
 mod address;
+mod bun;
 mod cargo;
+mod cargo_config;
 mod git;
 mod go;
 mod maven;
 mod npm;
+mod npmrc;
 mod pip;
+mod pnpm;
 mod probe;
 mod pypi;
 mod registry;
 mod user;
 mod uv;
+mod yaml;
+mod yarn;
+mod yarn_default;
 
 use std::path::PathBuf;
 
@@ -30,6 +37,7 @@ use crate::policy::network::{Access, Host, HostPattern, Preset, Route, Rule, Tar
 use crate::text::GuestText;
 use address::{WITHHELD, has_plain_host, has_plain_path};
 use registry::Registry;
+use user::variable;
 
 /// What the user's settings come to.
 #[derive(Default)]
@@ -145,6 +153,28 @@ impl Study<'_> {
             self.learned.tokens.push(Token { name: self.preset.to_string(), scope, authorization });
         }
         Ok(())
+    }
+
+    /// The guest has `XDG_CONFIG_HOME` only if the user passes it.
+    fn give_config_file(&mut self, name: &str, text: String) {
+        let (usual, own) = (self.user.dirs.home.join(".config"), self.user.config_folder());
+        if own != usual && !own.starts_with(&self.user.checkout.root) {
+            self.give_file(own.join(name), text.clone());
+        }
+        self.give_file(usual.join(name), text);
+    }
+
+    /// One tool's broken settings must not cost the guest those of another.
+    fn excused<T: Default>(&self, outcome: Result<T>) -> Result<T> {
+        if self.is_wanted { outcome } else { Ok(outcome.unwrap_or_default()) }
+    }
+
+    fn trust(&mut self, ca_file: Option<impl Into<PathBuf>>) {
+        self.learned.trusted.extend(ca_file.filter(|_| self.is_wanted).map(Into::into));
+    }
+
+    fn pass_variables(&mut self, names: impl IntoIterator<Item = String>) {
+        self.learned.env.extend(names.into_iter().filter_map(|name| variable(&name).map(|value| (name, value))));
     }
 
     fn give_file(&mut self, path: PathBuf, text: String) {

@@ -7,11 +7,12 @@ use anyhow::Result;
 
 use super::Study;
 use super::registry::{Registry, is_http};
-use super::user::{User, variable, variables};
+use super::user::{User, is_listed, variable, variables};
 
 /// Settings that hold no secret, and that change what an install takes.
-const COPIED: [&str; 7] =
-    ["trusted-host", "no-index", "no-binary", "only-binary", "prefer-binary", "pre", "require-hashes"];
+const COPIED: &str = "all-releases check-build-dependencies ignore-requires-python no-binary no-build-isolation no-deps \
+    no-index no-require-hashes only-binary only-final pre prefer-binary require-hashes trusted-host upgrade-strategy \
+    uploaded-prior-to";
 
 /// Later ones win.
 pub fn files(user: &User) -> Vec<PathBuf> {
@@ -23,11 +24,12 @@ pub fn files(user: &User) -> Vec<PathBuf> {
 /// pip's indexes, and whether one of them replaces the default.
 pub fn learn(study: &mut Study) -> Result<(Vec<Registry>, bool)> {
     let user = study.user;
-    let mut settings = BTreeMap::new();
+    let mut written = Vec::new();
     for path in files(user) {
-        settings.extend(parse_ini(&user.read(&path)?));
+        written.extend(parse_ini(&user.read(&path)?));
     }
-    settings.extend(variables("PIP_").into_iter().map(|(name, value)| (key(&name), value)));
+    written.extend(variables("PIP_").into_iter().map(|(name, value)| (key(&name), value)));
+    let settings: BTreeMap<_, _> = written.iter().cloned().collect();
     let (mut indexes, mut text) = (Vec::new(), String::new());
     for name in ["index-url", "extra-index-url"] {
         let given = settings.get(name).into_iter().flat_map(|urls| urls.split_whitespace());
@@ -41,13 +43,16 @@ pub fn learn(study: &mut Study) -> Result<(Vec<Registry>, bool)> {
         }
         indexes.extend(given);
     }
-    for (name, value) in settings.iter().filter(|(name, _)| COPIED.contains(&name.as_str())) {
+    let mut copied: Vec<_> = settings.iter().filter(|(name, _)| is_listed(COPIED, name)).collect();
+    // `only-final = :all:` undoes an earlier `all-releases`, but not a later one.
+    copied.sort_by_key(|(name, _)| written.iter().rposition(|(other, _)| other == *name));
+    for (name, value) in copied {
         text += &format!("{name} = {}\n", value.split_whitespace().collect::<Vec<_>>().join(" "));
     }
     if !text.is_empty() {
-        study.give_file(user.config_folder().join("pip/pip.conf"), format!("[global]\n{text}"));
+        study.give_config_file("pip/pip.conf", format!("[global]\n{text}"));
     }
-    study.learned.trusted.extend(settings.get("cert").filter(|_| study.is_wanted).map(PathBuf::from));
+    study.trust(settings.get("cert"));
     Ok((indexes, settings.contains_key("index-url")))
 }
 

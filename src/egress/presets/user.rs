@@ -35,6 +35,21 @@ pub fn variables(prefix: &str) -> Vec<(String, String)> {
     pairs
 }
 
+/// Whether `key` is one of the words of `list`.
+pub fn is_listed(list: &str, key: &str) -> bool {
+    list.split(' ').any(|listed| listed == key)
+}
+
+/// `NAME_OF_KEY` for `name-of.key`.
+pub fn in_variable(key: &str) -> String {
+    key.replace(['-', '.'], "_").to_uppercase()
+}
+
+/// `name_of_key` for `nameOfKey`.
+pub fn snake_case(key: &str) -> String {
+    key.chars().flat_map(|c| c.is_uppercase().then_some('_').into_iter().chain(c.to_lowercase())).collect()
+}
+
 /// Replaces each `${NAME}` for which `value_of` has a value.
 pub fn expand(text: &str, value_of: impl Fn(&str) -> Option<String>) -> String {
     let mut pieces = text.split("${");
@@ -123,7 +138,8 @@ impl User<'_> {
         let program = PathBuf::from(tool.get_program());
         let name = program.file_name().unwrap_or_default().to_string_lossy().into_owned();
         let stamps: Vec<_> = [&program].into_iter().chain(settings).map(|path| Stamp::of(path)).collect();
-        state::cached(&self.dirs.cache.join("presets").join(&name), &(program.to_str(), stamps), || {
+        let question = format!("{program:?} {:?}", tool.get_args().collect::<Vec<_>>());
+        state::cached(&self.dirs.cache.join("presets").join(&name), &(question, stamps), || {
             let output = tool.output().with_context(|| format!("cannot run {name}"))?;
             let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
             url_after(&said, marker).with_context(|| {

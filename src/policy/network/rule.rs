@@ -81,8 +81,8 @@ impl Preset {
     /// For the first package manager that a command line names.
     pub fn for_command(line: &str) -> Option<Self> {
         line.split([' ', '/', ';', '&', '(']).find_map(|word| match word {
-            "npm" | "npx" | "pnpm" | "yarn" | "bun" => Some(Self::Npm),
-            "pip" | "pip3" | "uv" | "poetry" => Some(Self::Pypi),
+            "npm" | "npx" | "pnpm" | "pn" | "pnpx" | "pnx" | "yarn" | "yarnpkg" | "bun" | "bunx" => Some(Self::Npm),
+            "pip" | "pip3" | "uv" | "uvx" | "poetry" => Some(Self::Pypi),
             "cargo" => Some(Self::Cargo),
             "go" => Some(Self::Go),
             "mvn" | "mvnw" => Some(Self::Maven),
