@@ -34,6 +34,10 @@ pub fn ask(user: &User, keys: &[&str]) -> Option<String> {
 
 fn value(mut yarn: Command, key: &str) -> Option<String> {
     yarn.args(["config", "get", key]).env("YARN_ENABLE_TELEMETRY", "0");
+    if key == "registry" {
+        // Yarn 1 would answer with a setting of npm's, which may change while the answer is kept.
+        yarn.arg("--no-default-rc").env_remove("npm_config_registry").env_remove("NPM_CONFIG_REGISTRY");
+    }
     yarn.envs([("COREPACK_ENABLE_NETWORK", "0"), ("COREPACK_DEFAULT_TO_LATEST", "0")]);
     let output = yarn.output().ok().filter(|output| output.status.success())?;
     url_after(&String::from_utf8_lossy(&output.stdout), "")

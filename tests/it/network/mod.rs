@@ -3,13 +3,16 @@
 mod clients;
 mod endings;
 mod island;
+mod javascript;
 mod presets;
 mod refusals;
 mod registries;
 mod requests;
 mod secrets;
 pub mod server;
+mod settings;
 mod streams;
+mod tools;
 
 use std::path::Path;
 use std::process::Command;

@@ -7,16 +7,15 @@ use super::server::{self, Server, answer, answer_with, header};
 use super::{Networked, refusals};
 use crate::support::{Finish, World};
 
-const TOKEN: &str = "the-users-registry-token";
+pub const TOKEN: &str = "the-users-registry-token";
 /// `me:` and the token.
 const BASIC: &str = "Basic bWU6dGhlLXVzZXJzLXJlZ2lzdHJ5LXRva2Vu";
 
 /// Prints nothing unless the token is in the guest.
-const SEARCH: &str =
-    "(env; grep -rsh . ~/.npmrc ~/.config ~/.cargo/*.toml ~/.m2/*.xml) | grep 'registry-t[o]ken' || true";
+pub const SEARCH: &str = "(env; grep -rsh . ~/.npmrc ~/.yarnrc* ~/.bunfig.toml ~/.config ~/.cargo/*.toml ~/.m2/*.xml) | grep 'registry-t[o]ken' || true";
 
 /// Serves the folder `served` in the home folder to whoever sends `login`. `{origin}` in a page is its own.
-fn registry(world: &World, login: String) -> Server {
+pub fn registry(world: &World, login: String) -> Server {
     let root: PathBuf = world.home.join("served");
     Server::new(move |request| match std::fs::read_to_string(root.join(&request.uri().path()[1..])) {
         _ if header(request, "authorization") != login => answer(401, ""),

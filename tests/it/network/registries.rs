@@ -1,23 +1,11 @@
 //! One small install with each preset alone: from the registry that this machine's tool is set to use, and a private one.
 
-use std::fs;
 use std::net::{TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
+use super::tools::{PNPM, YARNS, python_tool, tool, with};
 use super::{refusals, with_cargo};
 use crate::support::{Finish, Live, World, eventually};
-
-/// The folder into which `install`, given it as its last argument, has put a tool. It is kept between runs.
-fn tool(name: &str, install: &[&str]) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    if !folder.exists() {
-        let partial = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-        Command::new(install[0]).args(&install[1..]).arg(partial.path()).done().ok();
-        fs::rename(partial.keep(), &folder).unwrap();
-    }
-    folder
-}
 
 fn npm_tool(package: &str) -> PathBuf {
     tool(package, &["npm", "install", "--no-audit", "--ignore-scripts", package, "--prefix"]).join("node_modules")
@@ -55,15 +43,61 @@ fn cargo_fetches_with_its_preset_alone() {
 #[test]
 fn pnpm_installs_with_its_preset_alone() {
     let world = World::new();
-    world.host(&format!("cp -r {}/pnpm pnpm", npm_tool("pnpm@10").display())).ok();
     world.write("package.json", r#"{"dependencies": {"is-number": "7.0.0"}}"#);
-    installs(&world, "@npm", "node pnpm/bin/pnpm.cjs install", "pnpm-lock.yaml node_modules/is-number/index.js");
+    let run = world.sandbox(["run", "--allow=@npm", "--", "sh", "-ec", "pnpm install; ls node_modules/*/index.js"]);
+    let done = with(PNPM, run).done().exits(0);
+    assert!(refusals(&done).is_empty() && !world.exists("pnpm-lock.yaml"), "{done:?}");
+}
+
+#[test]
+fn pnpm_has_the_same_store_on_the_host_and_inside() {
+    for variable in ["", "PNPM_HOME", "XDG_DATA_HOME"] {
+        let world = World::new();
+        world.write("package.json", "{}");
+        world.write("../../moved/.keep", "");
+        world.host("ln -s ~/.local/share/sandbox ../../moved/").ok();
+        let run = |script: &str| {
+            let mut shell = with(PNPM, world.command("sh"));
+            shell.envs((!variable.is_empty()).then(|| (variable, world.base.join("moved"))));
+            shell.envs(std::env::var_os("SSL_CERT_FILE").map(|file| ("SSL_CERT_FILE", file)));
+            shell.args(["-ec", script]).done().ok()
+        };
+        run("pnpm add ms@2.1.3; rm -r node_modules; sandbox run -- pnpm install --offline; sandbox discard");
+        run("pnpm install; sandbox run --allow @npm -- pnpm add is-odd@3.0.1");
+        run("sandbox apply --ignored; pnpm add is-number@7.0.0");
+        assert_eq!(run("sandbox run -- pnpm store path"), run("pnpm store path"));
+    }
+}
+
+#[test]
+fn yarn_installs_with_its_preset_alone() {
+    for yarn in YARNS {
+        let world = World::new();
+        world.write("package.json", "{}");
+        let run = world.sandbox(["run", "--allow=@npm", "--", "sh", "-ec", "yarn add ms@2.1.3; grep ms@ yarn.lock"]);
+        let done = with(yarn, run).done().exits(0);
+        assert!(refusals(&done).is_empty(), "{done:?}");
+    }
+}
+
+#[test]
+fn cargo_learns_its_public_index_whatever_its_default_registry() {
+    let policy = |variables: &[(&str, &str)]| {
+        let world = World::new();
+        let mut run = with_cargo(world.sandbox(["policy", "--allow=@cargo"]));
+        let shown = run.envs(variables.iter().copied()).done().ok();
+        shown.lines().filter(|line| line.contains("GET ")).map(String::from).collect::<Vec<_>>()
+    };
+    let index = ("CARGO_REGISTRIES_M_INDEX", "sparse+http://localhost:1/index/");
+    let usual = policy(&[index]);
+    assert!(usual.len() > 1, "{usual:?}");
+    assert_eq!(policy(&[index, ("CARGO_REGISTRY_DEFAULT", "m")]), usual);
 }
 
 #[test]
 fn uv_syncs_with_its_preset_alone() {
     let world = World::new();
-    let uv = tool("uv", &["python3", "-m", "pip", "install", "uv", "--target"]);
+    let uv = python_tool("uv");
     world.host(&format!("cp {}/bin/uv uv", uv.display())).ok();
     world.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\ndependencies = ['six==1.16.0']\n");
     installs(&world, "@pypi", "./uv sync", "uv.lock .venv/lib/*/site-packages/six.py");
