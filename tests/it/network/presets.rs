@@ -337,3 +337,12 @@ fn a_presets_login_goes_to_no_account_page_and_with_no_body() {
     assert_eq!(world.net(&["--allow=@npm"], &(pages + &bodies)).ok(), "200 401 401 401 403 403 ");
     assert_eq!(world.net(&["--allow=@npm", &super::allow(&server)], &bodies).ok(), "401 401 ");
 }
+
+#[test]
+fn a_refused_package_runner_is_pointed_to_its_preset() {
+    let world = World::new();
+    for (runner, preset) in [("bunx", "@npm"), ("pnpx", "@npm"), ("pnx", "@npm"), ("uvx", "@pypi")] {
+        let script = format!("{runner}() {{ curl -sf https://ok.test/lib; }}; {runner} lib");
+        world.net(&[], &script).fails().says(&format!("--allow {preset}"));
+    }
+}
