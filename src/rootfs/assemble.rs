@@ -168,7 +168,7 @@ impl<'a> Assembly<'a> {
     fn add_entry(&mut self, path: &Path, entry: &Entry, staged: Option<&Path>) -> Result<()> {
         let inner = inside(path)?;
         match entry {
-            Entry::Toolchain(source) if !source.is_dir && self.is_ours(path) => {
+            Entry::Toolchain(source) if self.is_ours(path) && is_small_file(source) => {
                 // A copy is cheaper than a mount, which runsc would then clone twice.
                 let Ok(mut file) = File::open(&source.path) else { return Ok(()) };
                 self.make_folder(&inner.parent().unwrap_or_default())?;
@@ -307,6 +307,10 @@ impl<'a> Assembly<'a> {
         self.staged += 1;
         self.staged.to_string()
     }
+}
+
+fn is_small_file(source: &Source) -> bool {
+    !source.is_dir && source.path.metadata().is_ok_and(|file| file.len() <= 1 << 20)
 }
 
 fn bind(source: &Path, target: &Path) -> Result<()> {

@@ -147,8 +147,12 @@ impl Chooser<'_> {
         // Under an image the tool's variable is not passed on, so its caches go to the usual place.
         let base = if self.on_host { self.follow(&on_host) } else { None }.unwrap_or_else(|| usual.clone());
         let is_moved = base != usual;
-        if is_moved && !self.view.home.starts_with(&base) {
-            self.view.entries.insert(base.clone(), Entry::Private);
+        if is_moved
+            && !self.view.home.starts_with(&base)
+            && let Some(Entry::Toolchain(_)) = self.view.entries.insert(base.clone(), Entry::Private)
+        {
+            // The folder itself is on PATH.
+            self.show_matching(&base.join("*"));
         }
         if self.on_host && on_host.is_dir() {
             tool.show.iter().for_each(|name| self.show_matching(&base.join(name)));

@@ -70,3 +70,10 @@ fn a_cache_inside_a_folder_on_path_is_writable_and_hidden_with_the_other_caches(
     };
     assert_eq!((&*look("strict"), &*look("default")), ("new\n", "new\npackage\n"));
 }
+
+#[test]
+fn a_moved_pnpm_folder_on_path_keeps_its_commands_and_its_store() {
+    let install = "export PNPM_HOME=~/pn; PATH=~/pn:$PATH; mkdir -p ~/pn/store; touch ~/pn/store/package
+        cp /bin/ls ~/pn/small; cp /bin/ls ~/pn/large; truncate -s 2M ~/pn/large";
+    runs_the_same(&World::new(), install, "touch ~/pn/store/new; small ~/pn/store/*; large ~/pn/store/*");
+}
