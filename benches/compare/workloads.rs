@@ -85,7 +85,7 @@ pub fn all() -> Vec<Workload> {
         work("start", files("files", 500), "true", 15),
         Workload { burst: 10, ..work("start, back to back", files("files", 500), "true", 3) },
         work("npm ci, 70 packages", npm_project("express@5"), install, 3),
-        work("npm ci, 250 packages", npm_project(many), install, 3),
+        work("npm ci, 180 packages", npm_project(many), install, 3),
         work("Node, 200 tests", node_tests(10), "node_modules/.bin/mocha -R dot", 3),
         work("Node, 2,000 tests", node_tests(100), "node_modules/.bin/mocha -R dot", 3),
         work("Python, 30 modules", python_tests(30), python, 3),
